@@ -1,0 +1,137 @@
+//! A file that appears whole or not at all: it is written under a hidden name, then renamed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cofferdam_core::{Context, Error, Result};
+
+/// Where a file sink writes.
+#[derive(Clone)]
+pub(super) enum Target {
+    File {
+        path: PathBuf,
+        overwrite: bool,
+    },
+    /// A pipe or device, which takes bytes as they come. `None` is standard output.
+    Stream(Option<PathBuf>),
+}
+
+impl Target {
+    pub fn new(path: Option<PathBuf>, overwrite: bool) -> Self {
+        match path {
+            Some(path) if path.metadata().ok().is_none_or(|found| found.is_file() || found.is_dir()) => {
+                // Renaming onto a symbolic link would replace the link and not its file.
+                let linked = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+                Self::File { path: linked.unwrap_or(path), overwrite }
+            }
+            stream => Self::Stream(stream),
+        }
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::File { path, .. } | Self::Stream(Some(path)) => path.display().to_string(),
+            Self::Stream(None) => "standard output".into(),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::File { path, .. } if path.is_dir() => Err(Error::job(format!("{} is a folder", self.name()))),
+            Self::File { path, overwrite: false } if path.exists() => {
+                Err(Error::job(format!("{} already exists", self.name()))
+                    .help("to replace it, set the sink's `mode: overwrite`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A prepared file can have left its hidden name only by being published.
+    pub fn recover(&self, run: &str, prepared: bool) -> Result<bool> {
+        let Self::File { path, .. } = self else { return Ok(false) };
+        let staged = staged_path(path, run);
+        match fs::remove_file(&staged) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(prepared && path.exists()),
+            removed => removed.map(|()| false).context(|| format!("cannot remove {}", staged.display())),
+        }
+    }
+
+    pub fn create(&self, run: &str) -> Result<Output> {
+        let open = || match self {
+            Self::Stream(None) => Ok((File::from(io::stdout().as_fd().try_clone_to_owned()?), None)),
+            Self::Stream(Some(path)) => Ok((File::options().write(true).open(path)?, None)),
+            Self::File { path, .. } => {
+                fs::create_dir_all(folder(path))?;
+                let staged = staged_path(path, run);
+                let file = File::create_new(&staged)?;
+                if let Ok(replaced) = path.metadata() {
+                    file.set_permissions(replaced.permissions())?;
+                }
+                io::Result::Ok((file, Some(staged)))
+            }
+        };
+        let (file, staged) = open().context(|| format!("cannot write {}", self.name()))?;
+        Ok(Output(Arc::new(Open { target: self.clone(), file, staged })))
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn staged_path(path: &Path, run: &str) -> PathBuf {
+    folder(path).join(format!(".cofferdam-{run}.partial"))
+}
+
+/// The open, unbuffered file. Its clones write to the same place.
+#[derive(Clone)]
+pub(super) struct Output(Arc<Open>);
+
+struct Open {
+    target: Target,
+    file: File,
+    staged: Option<PathBuf>,
+}
+
+impl Output {
+    /// The start of any message about a failed write.
+    pub fn cannot_write(&self) -> String {
+        format!("cannot write {}", self.0.target.name())
+    }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.clone().write_all(bytes).context(|| self.cannot_write())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.0.staged.iter().try_for_each(|_| self.0.file.sync_all()).context(|| self.cannot_write())
+    }
+
+    pub fn publish(&self) -> Result<()> {
+        let (Target::File { path, overwrite }, Some(staged)) = (&self.0.target, &self.0.staged) else { return Ok(()) };
+        let publish = || {
+            let staged = tempfile::TempPath::try_from_path(staged)?;
+            if *overwrite { staged.persist(path) } else { staged.persist_noclobber(path) }?;
+            File::open(folder(path))?.sync_all()
+        };
+        publish().context(|| self.cannot_write())
+    }
+
+    pub fn discard(&self) {
+        // If this fails the file stays hidden, and the error that led here matters more.
+        let _ = self.0.staged.as_ref().map(fs::remove_file);
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&self.0.file).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! The sink for every file format: it decides where bytes go, and the format what they are.
+
+use std::path::{Path, PathBuf};
+
+use cofferdam_core::{Batch, Error, Field, Load, Part, Result, Sink};
+
+use super::output::{Output, Target};
+use super::{format_of, input, parquet, split_compression, text};
+use crate::{Format, Mode, SinkSettings, SourceSettings};
+
+/// A file format whose settings have been checked.
+pub(super) trait FileFormat: Send + Sync {
+    fn start(&self, fields: &[Field], output: Output) -> Result<Box<dyn Encoder>>;
+}
+
+/// Turns the batches of one run into the bytes of one file.
+pub(super) trait Encoder: Send + Sync {
+    /// As [`Load::encode`].
+    fn encode(&self, batch: &Batch) -> Result<Part>;
+
+    /// Writes what follows the last row.
+    fn finish(&self) -> Result<()>;
+}
+
+struct FileSink {
+    target: Target,
+    format: Box<dyn FileFormat>,
+    is_text: bool,
+    fields: Vec<Field>,
+}
+
+pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Result<Box<dyn Sink>> {
+    let overwrite = match settings.mode.unwrap_or_default() {
+        Mode::Insert => false,
+        Mode::Overwrite => true,
+        Mode::Upsert | Mode::Ignore => {
+            return Err(Error::job("a file has no keys, so its mode is insert or overwrite").at("mode"));
+        }
+    };
+    let path = (settings.url != "-").then(|| base.join(&settings.url).components().collect::<PathBuf>());
+    if let (Some(path), Ok(Some(pattern))) = (&path, input::pattern(&source.url, base))
+        && pattern.matches_path_with(path, input::GLOB)
+    {
+        let message = format!("{} matches the source's glob, so the next run would read its rows again", settings.url);
+        return Err(Error::job(message).help("write it to another folder").at("url"));
+    }
+    let target = Target::new(path, overwrite);
+    let kind = format_of(if settings.url == "-" { "standard output" } else { &settings.url }, settings.format)?;
+    let format = match kind {
+        Format::Parquet => parquet::format(settings)?,
+        text => text::format(settings, text, settings.compression.unwrap_or(split_compression(&settings.url).0))?,
+    };
+    Ok(Box::new(FileSink { target, format, is_text: matches!(kind, Format::Csv | Format::Tsv), fields: Vec::new() }))
+}
+
+impl Sink for FileSink {
+    fn plan(&mut self, input: &[Field], _key: &[String]) -> Result<Vec<Field>> {
+        self.target.check().map_err(|error| error.at("url"))?;
+        self.fields = input.to_vec();
+        Ok(self.fields.clone())
+    }
+
+    fn is_text(&self) -> bool {
+        self.is_text
+    }
+
+    fn recover(&self, run: &str, prepared: bool) -> Result<bool> {
+        self.target.recover(run, prepared)
+    }
+
+    fn begin(&self, run: &str) -> Result<Box<dyn Load>> {
+        let output = self.target.create(run)?;
+        let encoder = self.format.start(&self.fields, output.clone()).inspect_err(|_| output.discard())?;
+        Ok(Box::new(FileLoad { output, encoder }))
+    }
+}
+
+struct FileLoad {
+    output: Output,
+    encoder: Box<dyn Encoder>,
+}
+
+impl Load for FileLoad {
+    fn encode(&self, batch: &Batch) -> Result<Part> {
+        self.encoder.encode(batch)
+    }
+
+    fn prepare(&self) -> Result<()> {
+        self.encoder.finish()?;
+        self.output.sync()
+    }
+
+    fn publish(&self) -> Result<()> {
+        self.output.publish()
+    }
+
+    fn abort(&self) {
+        self.output.discard();
+    }
+}

@@ -1,0 +1,44 @@
+//! Sources and sinks, one folder for each system. Nothing here knows about WebAssembly.
+
+mod files;
+mod settings;
+mod sqlite;
+
+use std::path::Path;
+
+use cofferdam_core::types::no_such;
+use cofferdam_core::{Error, Result, Sink, Source};
+pub use settings::{Compression, Format, Mode, SinkSettings, SourceSettings};
+
+enum Connector<'a> {
+    Files,
+    Sqlite(&'a str),
+}
+
+fn connector(url: &str) -> Result<Connector<'_>> {
+    if let Some(path) = url.strip_prefix("sqlite:") {
+        return Ok(Connector::Sqlite(path.strip_prefix("//").unwrap_or(path)));
+    }
+    match url.split_once("://") {
+        Some((scheme, _)) => Err(Error::job(no_such("connector for", scheme, []))
+            .help("a url is a path, a glob, `-` or sqlite:PATH")
+            .at("url")),
+        None => Ok(Connector::Files),
+    }
+}
+
+/// Opens a source and learns its columns. Relative paths start at `base`.
+pub fn source(settings: &SourceSettings, base: &Path) -> Result<Box<dyn Source>> {
+    match connector(&settings.url)? {
+        Connector::Files => files::source(settings, base),
+        Connector::Sqlite(path) => sqlite::source(settings, &base.join(path)),
+    }
+}
+
+/// Checks a sink's settings, and touches nothing. Relative paths start at `base`.
+pub fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Result<Box<dyn Sink>> {
+    match connector(&settings.url)? {
+        Connector::Files => files::sink(settings, source, base),
+        Connector::Sqlite(path) => sqlite::sink(settings, source, &base.join(path)),
+    }
+}

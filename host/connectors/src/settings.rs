@@ -1,0 +1,94 @@
+//! The `source` and `sink` sections of a job. The comments here are the user's reference.
+
+use cofferdam_core::{Error, Result, Type};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Where rows come from.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSettings {
+    /// A path or glob, `-` for standard input, or `sqlite:PATH`. Relative paths start at the job file.
+    pub url: String,
+    /// The types of some columns, in place of what is inferred or declared.
+    #[schemars(with = "Option<IndexMap<String, String>>")]
+    pub types: Option<IndexMap<String, Type>>,
+    /// Databases: the table to read.
+    pub table: Option<String>,
+    /// Databases: a query to read in place of a table.
+    pub query: Option<String>,
+    /// Databases: the SQL condition that rows of `table` must meet.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// Files: the format. By default the extension tells it.
+    pub format: Option<Format>,
+    /// Text files: `gzip`, `zstd` or `none`. By default the extension tells it.
+    pub compression: Option<Compression>,
+    /// Text files: the character encoding, such as `windows-1252` or `gbk`. By default UTF-8, or what a byte order mark says.
+    pub encoding: Option<String>,
+}
+
+/// Where rows go.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SinkSettings {
+    /// A path, `-` for standard output, or `sqlite:PATH`. Relative paths start at the job file.
+    pub url: String,
+    /// What to do about rows that the target already holds. The default is `insert`.
+    pub mode: Option<Mode>,
+    /// Databases: the table to write. It is created if it is missing. By default the source's table.
+    pub table: Option<String>,
+    /// Databases: the columns that identify a row. By default the target's primary key, or else the source's.
+    pub key: Option<Vec<String>>,
+    /// Files: the format. By default the extension tells it.
+    pub format: Option<Format>,
+    /// Files: `gzip`, `zstd`, `none` or, for Parquet, `snappy`, which is its default. For text the extension tells it.
+    pub compression: Option<Compression>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Add rows. A row whose key exists is dirty, and a file that exists is refused.
+    #[default]
+    Insert,
+    /// Add rows, and update those whose key exists.
+    Upsert,
+    /// Add rows, and leave out those whose key exists.
+    Ignore,
+    /// Replace the file, or all the rows of the table.
+    Overwrite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Csv,
+    Tsv,
+    /// One object a line.
+    #[serde(alias = "ndjson")]
+    Jsonl,
+    /// One array of objects.
+    Json,
+    Parquet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+    Snappy,
+}
+
+/// Refuses each setting that is given but not among `allowed`, so that none is silently ignored.
+pub(crate) fn allow_only(settings: &impl Serialize, what: &str, allowed: &[&str]) -> Result<()> {
+    let settings = serde_json::to_value(settings).unwrap_or_default();
+    let mut given = settings.as_object().into_iter().flatten().filter(|(key, value)| !value.is_null() && *key != "url");
+    match given.find(|(key, _)| !allowed.contains(&key.as_str())) {
+        Some((key, _)) => Err(Error::job(format!("`{key}` does not apply to {what}")).at(key)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,17 @@
+//! What the parts of the host share: batches, casts, errors and the connector traits. No I/O.
+
+mod arrays;
+mod batch;
+mod cast;
+mod error;
+mod sink;
+mod source;
+
+pub use arrays::{arrow_type, to_arrow, view};
+pub use batch::Batch;
+pub use cast::{can_cast, cast, cast_is_lossless};
+pub use cofferdam_types as types;
+pub use cofferdam_types::{Builder, Column, Field, Rejection, Type, Unit, Value};
+pub use error::{Context, Error, ErrorKind, Result};
+pub use sink::{Load, Part, Sink, Written};
+pub use source::{Chunk, Decoded, MAX_ROW_BYTES, Reader, Source, Split, Unreadable};
