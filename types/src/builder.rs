@@ -1,7 +1,10 @@
 //! Builds a column value by value, converting exactly or not at all.
 
+mod plain;
+
 use std::borrow::Cow;
 
+pub use self::plain::append_range;
 use crate::decimal::POWERS;
 use crate::time::{self, SECONDS_PER_DAY};
 use crate::{Buffers, Column, Decimal, Field, Layout, Misfit, Type, Value, excerpt, json, number};

@@ -34,6 +34,12 @@ pub(crate) fn short_units(text: &[u8], scale: u8) -> Option<i128> {
     }
 }
 
+/// Whether each byte of `bytes`, added to the same byte of `headroom`, is below 16.
+#[inline(always)]
+pub(crate) fn fit_in_nibbles(bytes: u64, headroom: u64) -> bool {
+    (bytes | bytes.wrapping_add(headroom)) & u64::from_le_bytes([0xF0; 8]) == 0
+}
+
 #[inline]
 pub(crate) fn integer(text: &str) -> Option<i128> {
     short_units(text.as_bytes(), 0).or_else(|| Decimal::parse(text)?.rescale(0)?.units.try_into().ok())

@@ -41,6 +41,15 @@ pub fn days_in_month(year: i64, month: u32) -> u32 {
     }
 }
 
+/// If `text` has a digit wherever `pattern` has a zero and equals it elsewhere, the two-digit
+/// number that starts at each place.
+#[inline(always)]
+fn pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
+    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 6 } else { 15 }));
+    crate::number::fit_in_nibbles(digits, headroom).then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
+}
+
 /// The part of a text that has not been read yet.
 struct Scanner<'a>(&'a [u8]);
 
@@ -89,6 +98,13 @@ impl Scanner<'_> {
     /// Only the year-first order is read: `01/02/2024` is ambiguous.
     #[inline(always)]
     fn date(&mut self) -> Option<i64> {
+        if let Some((start, rest)) = self.0.split_first_chunk()
+            && let Some(pairs) = pairs(start, b"0000-00-")
+        {
+            self.0 = rest;
+            let year = u32::from(pairs[0]) * 100 + u32::from(pairs[2]);
+            return days_from_civil(year.into(), pairs[5].into(), self.one_or_two()?);
+        }
         let before_zero = self.eat(b'-');
         let year = self.pair()? * 100 + self.pair()?;
         let year = self.more(year)?;
@@ -102,6 +118,13 @@ impl Scanner<'_> {
     /// `H:MM[:SS[.fraction]]` as whole seconds and a fraction in `unit`.
     #[inline(always)]
     fn clock(&mut self, unit: Unit) -> Option<(i64, i64)> {
+        if let Some((start, rest)) = self.0.split_first_chunk()
+            && rest.first() != Some(&b'.')
+            && let Some([hours, _, _, minutes @ ..60, _, _, seconds @ ..60, _]) = pairs(start, b"00:00:00")
+        {
+            self.0 = rest;
+            return Some((i64::from(hours) * 3600 + i64::from(minutes) * 60 + i64::from(seconds), 0));
+        }
         let hours = self.one_or_two()?;
         let hours = self.more(hours)?;
         self.eat(b':').then_some(())?;
