@@ -8,7 +8,7 @@ use std::path::Path;
 
 use cofferdam_core::types::no_such;
 use cofferdam_core::{Error, Result, Sink, Source};
-pub use settings::{Compression, Format, Mode, SinkSettings, SourceSettings};
+pub use settings::{Compression, DateOrder, Format, Mode, SinkSettings, SourceSettings};
 
 enum Connector<'a> {
     Files,

@@ -3,7 +3,7 @@
 use cofferdam_core::{Error, Result, Type};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Where rows come from.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -27,6 +27,24 @@ pub struct SourceSettings {
     pub compression: Option<Compression>,
     /// Text files: the character encoding, such as `windows-1252` or `gbk`. By default UTF-8, or what a byte order mark says.
     pub encoding: Option<String>,
+    /// CSV: the character between fields. By default the header tells which of `,` `;` `|` and tab it is.
+    pub delimiter: Option<String>,
+    /// CSV: the character around fields that hold delimiters or line breaks, or `none`. The default is `"`.
+    pub quote: Option<String>,
+    /// CSV: whether the first row names the columns, as it does by default. If not, they are `column_1`, `column_2` and so on.
+    pub header: Option<bool>,
+    /// CSV: how many lines stand above the table.
+    pub skip_rows: Option<u64>,
+    /// CSV: whether to leave out rows in which every field is empty. By default they are rows of NULLs.
+    pub skip_empty_rows: Option<bool>,
+    /// CSV: a text, or a list of texts, that stands for NULL as an empty field does, such as `'NULL'` or `'\N'`.
+    #[serde(default, deserialize_with = "null_markers", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<NullMarkers>")]
+    pub null: Option<Vec<String>>,
+    /// CSV: whether numbers are written as `1,5`.
+    pub decimal_comma: Option<bool>,
+    /// CSV: how to read a date such as `01/02/2024`. By default it is text.
+    pub date_order: Option<DateOrder>,
 }
 
 /// Where rows go.
@@ -45,6 +63,14 @@ pub struct SinkSettings {
     pub format: Option<Format>,
     /// Files: `gzip`, `zstd`, `none` or, for Parquet, `snappy`, which is its default. For text the extension tells it.
     pub compression: Option<Compression>,
+    /// CSV: the character between fields. By default a comma, or a tab for TSV.
+    pub delimiter: Option<String>,
+    /// CSV: whether the first row names the columns, as it does by default.
+    pub header: Option<bool>,
+    /// CSV: the character encoding, UTF-8 by default. A row with a character that it cannot hold is dirty.
+    pub encoding: Option<String>,
+    /// CSV: whether to write for Excel and its like: text that looks like a formula gets a leading `'`, lines end in CRLF, and UTF-8 has a byte order mark.
+    pub spreadsheet: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -81,6 +107,30 @@ pub enum Compression {
     Gzip,
     Zstd,
     Snappy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`null` takes a text or a list of texts; put each in quotes, as in 'NULL'")]
+enum NullMarkers {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// In YAML a bare `NULL` is no value at all, which must not pass for a setting that was left out.
+fn null_markers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Some(match NullMarkers::deserialize(deserializer)? {
+        NullMarkers::One(marker) => vec![marker],
+        NullMarkers::Several(markers) => markers,
+    }))
 }
 
 /// Refuses each setting that is given but not among `allowed`, so that none is silently ignored.

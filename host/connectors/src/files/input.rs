@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use cofferdam_core::{Context, Error, Result};
 
@@ -25,8 +25,8 @@ pub(super) struct InputFile {
 /// The decompressed bytes of a file.
 pub(super) struct Stream {
     pub bytes: Box<dyn Read + Send>,
-    /// How much of the file on disk has been read.
-    pub consumed: Arc<AtomicU64>,
+    /// What `bytes` reads from. Its position tells how much of it has been read.
+    pub file: Arc<File>,
 }
 
 /// The files that `url` names, at least one, in the order of their paths.
@@ -78,35 +78,23 @@ pub(super) fn pattern(url: &str, base: &Path) -> Result<Option<glob::Pattern>> {
 impl InputFile {
     pub fn stream(&self) -> Result<Stream> {
         let cannot_read = || format!("cannot read {}", self.name);
-        let source: Box<dyn Read + Send> = match &self.path {
-            Some(path) => Box::new(File::open(path).context(cannot_read)?),
-            None => Box::new(io::stdin()),
+        let file = match &self.path {
+            Some(path) => File::open(path),
+            None => io::stdin().as_fd().try_clone_to_owned().map(File::from),
         };
-        let consumed = Arc::default();
-        let counted = Counted { source, consumed: Arc::clone(&consumed) };
+        let file = Arc::new(file.context(cannot_read)?);
+        // A wrapper around the file would make `read_to_end` zero each buffer before it is filled.
+        let stored = Arc::clone(&file);
         let bytes: Box<dyn Read + Send> = match self.compression {
-            Compression::None => Box::new(counted),
+            Compression::None => Box::new(stored),
             Compression::Gzip => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, counted)))
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, stored)))
             }
-            Compression::Zstd => Box::new(zstd::Decoder::new(counted).context(cannot_read)?),
+            Compression::Zstd => Box::new(zstd::Decoder::new(stored).context(cannot_read)?),
             Compression::Snappy => {
                 return Err(Error::job("only Parquet can be compressed with snappy").at("compression"));
             }
         };
-        Ok(Stream { bytes, consumed })
-    }
-}
-
-struct Counted {
-    source: Box<dyn Read + Send>,
-    consumed: Arc<AtomicU64>,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.source.read(buffer)?;
-        self.consumed.fetch_add(read as u64, Ordering::Relaxed);
-        Ok(read)
+        Ok(Stream { bytes, file })
     }
 }

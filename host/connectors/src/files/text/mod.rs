@@ -1,17 +1,62 @@
-use cofferdam_core::{Result, Source};
+//! CSV, TSV, JSON Lines and JSON arrays.
+//!
+//! A reader only cuts its file into [`block::Block`]s of whole records. Any worker then indexes a
+//! block and builds it column by column. Writing is the same way round: workers print and
+//! compress, and the file only takes their parts in turn.
 
+mod block;
+mod blocks;
+mod charset;
+mod column;
+mod csv;
+mod guess;
+mod json;
+mod lines;
+mod printed;
+mod simd;
+mod sink;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cofferdam_core::{Error, Result, Source};
+
+use self::sink::{Printer, TextFormat};
+use self::source::{Syntax, TextSource};
 use super::input::InputFile;
 use super::sink::FileFormat;
+use crate::settings::allow_only;
 use crate::{Compression, Format, SinkSettings, SourceSettings};
 
-pub(super) fn source(_settings: &SourceSettings, _format: Format, _files: Vec<InputFile>) -> Result<Box<dyn Source>> {
-    todo!()
+pub(super) fn source(settings: &SourceSettings, format: Format, files: Vec<InputFile>) -> Result<Box<dyn Source>> {
+    const ANY: &[&str] = &["types", "format", "compression", "encoding"];
+    const CSV: &[&str] =
+        &["delimiter", "quote", "header", "skip_rows", "skip_empty_rows", "null", "decimal_comma", "date_order"];
+    let syntax: Box<dyn Syntax> = if matches!(format, Format::Csv | Format::Tsv) {
+        allow_only(settings, "a CSV file", &[ANY, CSV].concat())?;
+        Box::new(csv::Csv::new(settings, format)?)
+    } else {
+        allow_only(settings, "a JSON file", ANY)?;
+        Box::new(json::Json)
+    };
+    let encoding = charset::named(settings.encoding.as_deref())?;
+    Ok(Box::new(TextSource::new(files, encoding, syntax, &settings.types.clone().unwrap_or_default())?))
 }
 
-pub(super) fn format(
-    _settings: &SinkSettings,
-    _format: Format,
-    _compression: Compression,
-) -> Result<Box<dyn FileFormat>> {
-    todo!()
+pub(super) fn format(settings: &SinkSettings, format: Format, compression: Compression) -> Result<Box<dyn FileFormat>> {
+    const ANY: &[&str] = &["mode", "format", "compression"];
+    const CSV: &[&str] = &["delimiter", "header", "encoding", "spreadsheet"];
+    if compression == Compression::Snappy {
+        return Err(Error::job("only Parquet can be compressed with snappy").at("compression"));
+    }
+    let printer: Arc<dyn Printer> = if matches!(format, Format::Csv | Format::Tsv) {
+        allow_only(settings, "a CSV file", &[ANY, CSV].concat())?;
+        Arc::new(csv::CsvPrinter::new(settings, format)?)
+    } else {
+        allow_only(settings, "a JSON file", ANY)?;
+        Arc::new(json::JsonPrinter { array: format == Format::Json })
+    };
+    Ok(Box::new(TextFormat { printer, encoding: charset::named(settings.encoding.as_deref())?, compression }))
 }

@@ -1,0 +1,85 @@
+//! Builds one column of a batch from the cells of a text file.
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use cofferdam_core::types::{Layout, excerpt};
+use cofferdam_core::{Builder, Field, Type, to_arrow};
+
+use super::block::Misfits;
+use super::guess::Guess;
+
+#[derive(Clone, Debug)]
+pub(super) struct TextColumn {
+    pub field: Field,
+    /// Which of the table's columns it holds. Two may hold the same, one of them as text.
+    pub origin: usize,
+    /// What the sample showed, if the type rests on that.
+    pub guess: Option<Guess>,
+}
+
+/// A cell as far as the scan knows it.
+pub(super) enum Cell {
+    Null,
+    /// The value is this range of the text, just as it stands.
+    Plain(Range<usize>),
+    /// The value needs a closer look.
+    Other,
+}
+
+/// One column's cells in a block.
+pub(super) trait Cells {
+    fn get(&self, row: usize) -> Cell;
+
+    /// At least the length of the cell's value.
+    fn length(&self, row: usize) -> usize;
+
+    /// Appends any cell, however it is spelled, or says why it cannot.
+    fn push(&mut self, row: usize, builder: &mut Builder) -> Result<(), String>;
+}
+
+impl TextColumn {
+    /// A cell that cannot be read is NULL here, and its row is among `misfits`.
+    #[inline(never)]
+    pub fn build(&self, text: &str, rows: usize, mut cells: impl Cells, misfits: &mut Misfits) -> ArrayRef {
+        let ty = &self.field.ty;
+        let bytes =
+            if ty.layout() == Layout::Bytes { (0..rows).map(|row| cells.length(row)).sum::<usize>() + 32 } else { 0 };
+        let mut builder = Builder::with_capacity(ty, rows, bytes);
+        loop {
+            let plain = (builder.len()..rows).map_while(|row| match cells.get(row) {
+                Cell::Null => Some(None),
+                Cell::Plain(range) => Some(Some(range)),
+                Cell::Other => None,
+            });
+            builder.extend_plain(text, plain);
+            let row = builder.len();
+            if row == rows {
+                return to_arrow(builder.finish());
+            }
+            if let Err(reason) = cells.push(row, &mut builder) {
+                misfits.add(row, format!("column `{}`: {reason}", self.field.name));
+                builder.push_null();
+            }
+        }
+    }
+
+    /// Says that `value` breaks the guess, and which type would hold both it and the sample.
+    pub fn broken_guess(&self, value: &str, both: Guess, widest: Type) -> String {
+        let Field { name, ty, .. } = &self.field;
+        let wider = both.ty().filter(|wider| wider != ty).unwrap_or(widest);
+        let (value, setting) = (excerpt(value), types_setting(name, &wider));
+        format!("{value} does not fit {ty}, the type guessed from the first rows; set {setting}")
+    }
+}
+
+/// The line of a job file that gives a column its type.
+pub(super) fn types_setting(name: &str, ty: &Type) -> String {
+    let scalar = |text: &str| {
+        let word =
+            text.starts_with(char::is_alphabetic) && text.chars().all(|part| part.is_alphanumeric() || part == '_');
+        let keyword = ["null", "true", "false"].contains(&text.to_lowercase().as_str());
+        if word && !keyword { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+    };
+    format!("`types: {{ {}: {} }}`", scalar(name), scalar(&ty.to_string()))
+}

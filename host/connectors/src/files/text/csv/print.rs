@@ -1,0 +1,124 @@
+//! Prints rows as CSV.
+
+use cofferdam_core::types::append_range;
+use cofferdam_core::{Column, Field, Result, Type};
+use encoding_rs::{Encoding, UTF_8};
+
+use super::{DELIMITERS, delimiter, usual_delimiter};
+use crate::files::text::charset;
+use crate::files::text::printed::Printed;
+use crate::files::text::sink::{Frame, Printer};
+use crate::{Format, SinkSettings};
+
+pub(crate) struct CsvPrinter {
+    delimiter: u8,
+    header: bool,
+    spreadsheet: bool,
+}
+
+impl CsvPrinter {
+    pub fn new(settings: &SinkSettings, format: Format) -> Result<Self> {
+        Ok(Self {
+            delimiter: delimiter(settings.delimiter.as_deref(), Some(b'"'))?.unwrap_or(usual_delimiter(format)),
+            header: settings.header.unwrap_or(true),
+            spreadsheet: settings.spreadsheet.unwrap_or(false),
+        })
+    }
+
+    fn line_break(&self) -> &'static str {
+        if self.spreadsheet { "\r\n" } else { "\n" }
+    }
+
+    /// A name is also quoted if a reader would trim it, or take it for a sign of another dialect.
+    fn name(&self, name: &str) -> String {
+        let special = |byte| byte == self.delimiter || DELIMITERS.contains(&byte) || b"\"\r\n".contains(&byte);
+        let formula = self.spreadsheet && is_formula(name.as_bytes());
+        if formula
+            || name.is_empty()
+            || name.trim() != name
+            || name.starts_with('\u{FEFF}')
+            || name.bytes().any(special)
+        {
+            format!("\"{}{}\"", if formula { "'" } else { "" }, name.replace('"', "\"\""))
+        } else {
+            name.to_owned()
+        }
+    }
+
+    fn printed<'a>(&self, column: &'a Column<'_>, is_alone: bool) -> Printed<'a> {
+        let mut printed = match column.ty() {
+            Type::String | Type::Json => Printed::verbatim(column),
+            _ => Printed::with(column, |value, out| value.write_text(out)),
+        };
+        // Where nothing else shows the delimiter, or the reader chooses its own, any may be taken for it.
+        if is_alone || self.spreadsheet || !self.header {
+            let [comma, tab, semicolon, bar] = DELIMITERS;
+            printed.mark([b'"', b'\r', b'\n', self.delimiter, comma, tab, semicolon, bar], false);
+        } else {
+            printed.mark([b'"', b'\r', b'\n', self.delimiter], false);
+        }
+        printed
+    }
+}
+
+/// Whether a spreadsheet would work the cell out, and not just read a number from it.
+fn is_formula(cell: &[u8]) -> bool {
+    match cell.trim_ascii_start() {
+        _ if matches!(cell, [b'\t' | b'\r', ..]) => true,
+        [b'-', number @ ..] => !is_unsigned_number(number),
+        [b'=' | b'+' | b'@', ..] => true,
+        _ => false,
+    }
+}
+
+fn is_unsigned_number(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text).replacen(',', ".", 1);
+    text.starts_with(|first: char| first.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}
+
+impl Printer for CsvPrinter {
+    fn frame(&self, fields: &[Field], encoding: &'static Encoding) -> Frame<String> {
+        let mut opening = String::new();
+        if charset::is_utf16(encoding) || (self.spreadsheet && encoding == UTF_8) {
+            opening.push('\u{FEFF}');
+        }
+        if self.header {
+            let names: Vec<_> = fields.iter().map(|field| self.name(&field.name)).collect();
+            opening += &names.join(char::from(self.delimiter).encode_utf8(&mut [0; 4]));
+            opening += self.line_break();
+        }
+        Frame { empty: opening.clone(), opening, ..Frame::default() }
+    }
+
+    fn print(&self, _fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8> {
+        let is_alone = columns.len() == 1;
+        let mut columns: Vec<_> = columns.iter().map(|column| self.printed(column, is_alone)).collect();
+        let mut out = Vec::with_capacity(columns.iter().map(Printed::size).sum::<usize>() + rows + 64);
+        for row in 0..rows {
+            for column in &mut columns {
+                if let Some(cell) = column.cell(row) {
+                    let formula = self.spreadsheet && is_formula(&column.bytes[cell.clone()]);
+                    if formula || cell.is_empty() || column.holds_mark(&cell) {
+                        let start = out.len();
+                        column.write_quoted(cell, &mut out, |byte, out| {
+                            out.extend_from_slice(&[byte; 2]);
+                            out.truncate(out.len() - usize::from(byte != b'"'));
+                        });
+                        if formula {
+                            out.insert(start + 1, b'\'');
+                        }
+                    } else {
+                        append_range(&mut out, &column.bytes, cell);
+                    }
+                }
+                out.push(self.delimiter);
+            }
+            out.truncate(out.len() - usize::from(!columns.is_empty()));
+            if self.spreadsheet {
+                out.push(b'\r');
+            }
+            out.push(b'\n');
+        }
+        out
+    }
+}

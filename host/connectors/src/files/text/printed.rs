@@ -1,0 +1,106 @@
+//! A column as text, with the bytes marked that a format must quote or escape.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use cofferdam_core::types::append_range;
+use cofferdam_core::{Column, Value};
+
+use super::simd::{Simd, window, with_simd};
+
+pub(super) struct Printed<'a> {
+    /// One bit a row, or nothing if no row is NULL.
+    validity: &'a [u8],
+    offsets: Cow<'a, [u32]>,
+    pub bytes: Cow<'a, [u8]>,
+    marks: Vec<u32>,
+    /// How many marks lie before the cell that was asked about last.
+    passed: usize,
+}
+
+impl<'a> Printed<'a> {
+    /// The text of a string or JSON column, as it stands.
+    pub fn verbatim(column: &'a Column<'_>) -> Self {
+        let buffers = column.buffers();
+        Self::new(column, Cow::Borrowed(&buffers.offsets), Cow::Borrowed(&buffers.values))
+    }
+
+    #[inline(always)]
+    pub fn with(column: &'a Column<'_>, write: impl Fn(&Value<'_>, &mut Vec<u8>)) -> Self {
+        let mut bytes = Vec::with_capacity(column.len() * 24 + 64);
+        let mut offsets = Vec::with_capacity(column.len() + 1);
+        offsets.push(0);
+        for row in 0..column.len() {
+            if !column.is_null(row) {
+                write(&column.get(row), &mut bytes);
+            }
+            offsets.push(bytes.len() as u32);
+        }
+        Self::new(column, offsets.into(), bytes.into())
+    }
+
+    fn new(column: &'a Column<'_>, offsets: Cow<'a, [u32]>, bytes: Cow<'a, [u8]>) -> Self {
+        Self { validity: &column.buffers().validity, offsets, bytes, marks: vec![u32::MAX], passed: 0 }
+    }
+
+    /// Marks each of `bytes`, and each control character if `controls`.
+    pub fn mark<const COUNT: usize>(&mut self, bytes: [u8; COUNT], controls: bool) {
+        let (text, mut marks) = (&*self.bytes, Vec::new());
+        with_simd!(|simd| {
+            let mut spare = [0; 64];
+            for at in (0..text.len()).step_by(64) {
+                let window = window(text, at, &mut spare);
+                let mut found = if controls { simd.at_most(window, 0x1F) } else { 0 };
+                for byte in bytes {
+                    found |= simd.equal(window, byte);
+                }
+                if found != 0 {
+                    simd.places::<2>(found, at as u32, &mut marks);
+                }
+            }
+        });
+        marks.push(u32::MAX);
+        self.marks = marks;
+    }
+
+    /// Where the row's text lies, unless it is NULL.
+    #[inline(always)]
+    pub fn cell(&self, row: usize) -> Option<Range<usize>> {
+        let present = self.validity.get(row / 8).is_none_or(|bits| bits >> (row % 8) & 1 == 1);
+        present.then(|| self.offsets[row] as usize..self.offsets[row + 1] as usize)
+    }
+
+    /// Whether a mark that has not been passed lies before the end of the cell.
+    #[inline(always)]
+    fn is_marked(&self, cell: &Range<usize>) -> bool {
+        (self.marks[self.passed] as usize) < cell.end
+    }
+
+    /// Cells must be asked about in order. The marks under a NULL are passed over.
+    #[inline(always)]
+    pub fn holds_mark(&mut self, cell: &Range<usize>) -> bool {
+        self.is_marked(cell) && {
+            self.passed += self.marks[self.passed..].iter().take_while(|mark| (**mark as usize) < cell.start).count();
+            self.is_marked(cell)
+        }
+    }
+
+    /// Appends the cell between double quotes, leaving each marked byte to `escape`.
+    #[inline(always)]
+    pub fn write_quoted(&mut self, mut cell: Range<usize>, out: &mut Vec<u8>, escape: impl Fn(u8, &mut Vec<u8>)) {
+        out.push(b'"');
+        while self.holds_mark(&cell) {
+            let mark = self.marks[self.passed] as usize;
+            append_range(out, &self.bytes, cell.start..mark);
+            escape(self.bytes[mark], out);
+            (cell.start, self.passed) = (mark + 1, self.passed + 1);
+        }
+        append_range(out, &self.bytes, cell);
+        out.push(b'"');
+    }
+
+    /// About the bytes that the column takes once it is quoted.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + self.marks.len() + self.offsets.len() * 2
+    }
+}

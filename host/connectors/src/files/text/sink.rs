@@ -1,0 +1,144 @@
+//! Writes text files. Each part is printed, encoded and compressed on its own.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cofferdam_core::{Batch, Column, Context, Error, Field, Part, Rejection, Result, Written};
+use encoding_rs::{Encoding, UTF_8};
+
+use super::charset;
+use crate::Compression;
+use crate::files::output::Output;
+use crate::files::sink::{Encoder, FileFormat};
+
+/// Within a few percent of the size that the usual level 6 gives, in well under its time.
+const GZIP_LEVEL: u32 = 3;
+
+/// What a file has besides its rows.
+#[derive(Default)]
+pub(super) struct Frame<T> {
+    pub opening: T,
+    /// Stands between two parts.
+    pub joint: T,
+    pub closing: T,
+    /// The whole of a file that has no rows.
+    pub empty: T,
+}
+
+/// A text format with its settings.
+pub(super) trait Printer: Send + Sync {
+    fn frame(&self, fields: &[Field], encoding: &'static Encoding) -> Frame<String>;
+
+    /// The rows as UTF-8.
+    fn print(&self, fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8>;
+}
+
+#[derive(Clone)]
+pub(super) struct TextFormat {
+    pub printer: Arc<dyn Printer>,
+    pub encoding: &'static Encoding,
+    pub compression: Compression,
+}
+
+impl TextFormat {
+    /// Gzip members and zstd frames may follow one another, so each part can be a whole one.
+    fn compress(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        let compressed = || match self.compression {
+            Compression::Gzip => {
+                let room = Vec::with_capacity(text.len() / 2);
+                let mut encoder = flate2::write::GzEncoder::new(room, flate2::Compression::new(GZIP_LEVEL));
+                encoder.write_all(&text)?;
+                encoder.finish()
+            }
+            Compression::Zstd => {
+                let mut encoder = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                encoder.compress(&text)
+            }
+            _ => Ok(text),
+        };
+        compressed().context(|| "cannot compress")
+    }
+}
+
+impl FileFormat for TextFormat {
+    fn start(&self, fields: &[Field], output: Output) -> Result<Box<dyn Encoder>> {
+        let encode = |text: &str| {
+            let obstacle = || Error::fatal(charset::obstacle(text, self.encoding)).within("cannot write the header");
+            self.compress(charset::encode(text, self.encoding).ok_or_else(obstacle)?)
+        };
+        let unless_empty = |text: &str| if text.is_empty() { Ok(Vec::new()) } else { encode(text) };
+        let Frame { opening, joint, closing, empty } = self.printer.frame(fields, self.encoding);
+        let frame = Frame {
+            opening: unless_empty(&opening)?,
+            joint: unless_empty(&joint)?,
+            closing: unless_empty(&closing)?,
+            empty: encode(&empty)?,
+        };
+        let file = Arc::new(Appender { output, frame, has_rows: AtomicBool::new(false) });
+        Ok(Box::new(TextEncoder { format: self.clone(), fields: fields.to_vec(), file }))
+    }
+}
+
+struct Appender {
+    output: Output,
+    frame: Frame<Vec<u8>>,
+    has_rows: AtomicBool,
+}
+
+impl Appender {
+    fn append(&self, part: &[u8]) -> Result<()> {
+        let follows = self.has_rows.swap(true, Ordering::Relaxed);
+        self.output.append(if follows { &self.frame.joint } else { &self.frame.opening })?;
+        self.output.append(part)
+    }
+}
+
+struct TextEncoder {
+    format: TextFormat,
+    fields: Vec<Field>,
+    file: Arc<Appender>,
+}
+
+impl TextEncoder {
+    /// The rows in the file's encoding, but for those that it cannot hold.
+    fn print(&self, batch: &Batch, refused: &mut Vec<Rejection>) -> Vec<u8> {
+        let TextFormat { printer, encoding, .. } = &self.format;
+        let print = |batch: &Batch| printer.print(&self.fields, &batch.views(&self.fields), batch.rows);
+        let text = print(batch);
+        if *encoding == UTF_8 {
+            return text;
+        }
+        charset::encode(&String::from_utf8_lossy(&text), encoding).unwrap_or_else(|| {
+            let mut kept = Vec::with_capacity(text.len());
+            for row in 0..batch.rows {
+                let text = print(&batch.slice(row..row + 1));
+                let text = String::from_utf8_lossy(&text);
+                match charset::encode(&text, encoding) {
+                    Some(bytes) => kept.extend(bytes),
+                    None => refused.push(Rejection { row: row as u32, reason: charset::obstacle(&text, encoding) }),
+                }
+            }
+            kept
+        })
+    }
+}
+
+impl Encoder for TextEncoder {
+    fn encode(&self, batch: &Batch) -> Result<Part> {
+        let mut written = Written::default();
+        let text = self.print(batch, &mut written.refused);
+        let part = (!text.is_empty()).then(|| self.format.compress(text)).transpose()?;
+        let file = Arc::clone(&self.file);
+        Ok(Part {
+            bytes: part.as_ref().map_or(0, Vec::capacity),
+            write: Box::new(move || part.iter().try_for_each(|part| file.append(part)).map(|()| written)),
+        })
+    }
+
+    fn finish(&self) -> Result<()> {
+        let Appender { output, frame, has_rows } = &*self.file;
+        output.append(if has_rows.load(Ordering::Relaxed) { &frame.closing } else { &frame.empty })
+    }
+}
