@@ -1,1 +1,100 @@
-fn main() {}
+//! Development tasks: `cargo xtask --help`.
+
+mod bench;
+mod components;
+mod notices;
+mod postgres;
+mod tools;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use postgres::Postgres;
+use tools::Tools;
+
+#[derive(Parser)]
+enum Task {
+    /// Install the tools, start the servers and run every test. Arguments go to `cargo test`.
+    Test {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run a command with the tools and servers that the tests have
+    With {
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
+    },
+    /// Rebuild the committed components whose sources have changed
+    Components {
+        /// Only these
+        names: Vec<String>,
+        /// Build nothing, and fail if any is stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Time cofferdam beside its peers, and check that their outputs agree
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { arguments } => with_servers(
+            cargo().args(["test", "--workspace", "--locked", "--features", "cofferdam/servers"]).args(arguments),
+        ),
+        Task::With { command } => with_servers(Command::new(&command[0]).args(&command[1..])),
+        Task::Components { names, check } => components::refresh(&names, check),
+        Task::Bench { arguments } => bench::run(&arguments),
+    }
+}
+
+fn with_servers(command: &mut Command) -> Result<()> {
+    let tools = Tools::install()?;
+    let postgres = Postgres::start(&tools)?;
+    run(tools.provide(command)?.env("COFFERDAM_TEST_POSTGRES", &postgres.url))
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is within the workspace").to_owned()
+}
+
+/// Drops what `cargo run` told this program about itself. Build scripts watch those variables, so
+/// passing them on would rebuild dependencies.
+fn without_own_package(command: &mut Command) -> &mut Command {
+    let own = std::env::vars_os().map(|(name, _)| name).filter(|name| {
+        name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    });
+    own.fold(command, |command, name| command.env_remove(name))
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    without_own_package(command.current_dir(root()));
+    command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{} failed ({status})", command.get_program().display());
+    Ok(())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(
+        output.status.success(),
+        "{} failed: {}",
+        command.get_program().display(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn digest(bytes: &[u8]) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,1 +1,120 @@
-fn main() {}
+//! The `cofferdam` command. Data goes to standard output, and messages to standard error.
+
+mod check;
+mod dirty;
+mod inspect;
+mod preview;
+mod problem;
+mod run;
+mod table;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Args, Parser, Subcommand};
+use cofferdam_core::{Context, Error, Result};
+use cofferdam_engine::{Host, Job, JobFile};
+use cofferdam_sandbox::LogSink;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Syncs tables between files and databases, through sandboxed transforms.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 the run failed or was interrupted, 2 the job is invalid and nothing was touched."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a job, or copy one table with --from and --to
+    Run(run::Options),
+    /// Check a job and print its plan, without touching the target
+    Check(JobOptions),
+    /// Show the first rows before and after each node, without writing anything
+    Preview {
+        #[command(flatten)]
+        job: JobOptions,
+        /// How many source rows to show
+        #[arg(short = 'n', long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+        rows: u32,
+    },
+    /// List or export the rows that a run set aside
+    #[command(subcommand)]
+    Dirty(dirty::Command),
+    /// Show a WebAssembly file's digest and what it imports
+    Inspect { file: PathBuf },
+    /// Print the JSON Schema of job files, for editors
+    Schema,
+}
+
+#[derive(Args)]
+struct JobOptions {
+    /// The job file
+    job: PathBuf,
+    #[command(flatten)]
+    params: Params,
+}
+
+#[derive(Args)]
+struct Params {
+    /// Set one of the job's parameters
+    #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pairs: Vec<(String, String)>,
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == cofferdam_sandbox::COMPILE_COMMAND) {
+        return cofferdam_sandbox::compile_child(std::env::args().skip(2));
+    }
+    match Cli::parse().command {
+        Command::Run(options) => run::command(options),
+        Command::Check(job) => job.then(check::describe),
+        Command::Preview { job, rows } => job.then(|job, host| preview::show(job, host, rows as usize)),
+        Command::Dirty(command) => dirty::command(command),
+        Command::Inspect { file } => finish(inspect::describe(&file), None),
+        Command::Schema => finish(Ok(format!("{:#}\n", cofferdam_engine::schema())), None),
+    }
+}
+
+impl JobOptions {
+    fn then(self, command: impl FnOnce(&Job, &Host) -> Result<String>) -> ExitCode {
+        match JobFile::read(&self.job) {
+            Ok(file) => {
+                finish(file.parse(&self.params.pairs).and_then(|job| command(&job, &host(Arc::new(say))?)), Some(&file))
+            }
+            Err(error) => problem::report(&error, None),
+        }
+    }
+}
+
+fn host(notices: LogSink) -> Result<Host> {
+    Ok(Host::new(std::env::current_exe().context(|| "cannot find the cofferdam program")?, notices))
+}
+
+/// Prints a command's output, or its error.
+fn finish(output: Result<String>, file: Option<&JobFile>) -> ExitCode {
+    let print = |text: String| match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::fatal(format!("cannot write standard output: {error}")))
+        }
+        _ => Ok(()),
+    };
+    output.and_then(print).map_or_else(|error| problem::report(&error, file), |()| ExitCode::SUCCESS)
+}
+
+/// Prints a message. Unlike `eprintln!`, it does not panic when standard error is closed.
+fn say(message: &str) {
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}

@@ -42,3 +42,8 @@ pub fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Re
         Connector::Sqlite(path) => sqlite::sink(settings, source, &base.join(path)),
     }
 }
+
+/// Whether a url names a database, and so goes with a table.
+pub fn has_tables(url: &str) -> bool {
+    !matches!(connector(url), Ok(Connector::Files))
+}

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_schema::DataType;
 use cofferdam_types::{Column, Field, Rejection, Value};
 
-use crate::{Context, Result, view};
+use crate::{Context, Result, arrow_type, view};
 
 /// Each array has the [`crate::arrow_type`] of its field. The fields are the pipeline's to know.
 #[derive(Clone, Debug)]
@@ -17,6 +17,13 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn empty(fields: &[Field]) -> Self {
+        Self {
+            rows: 0,
+            columns: fields.iter().map(|field| arrow_array::new_empty_array(&arrow_type(&field.ty))).collect(),
+        }
+    }
+
     pub fn views(&self, fields: &[Field]) -> Vec<Column<'_>> {
         self.columns.iter().zip(fields).map(|(array, field)| view(array, &field.ty)).collect()
     }

@@ -13,9 +13,16 @@ pub trait Sink: Send + Sync {
         false
     }
 
-    /// Clears away what the run `run` left when it was killed. If it had got as far as
-    /// `prepared`, answers whether it was published.
-    fn recover(&self, run: &str, prepared: bool) -> Result<bool>;
+    /// Whether rows leave as they are written, so that a failed run cannot take them back.
+    fn is_stream(&self) -> bool {
+        false
+    }
+
+    /// Whether the run `run`, which was prepared and then killed, got as far as being published.
+    fn was_published(&self, run: &str) -> Result<bool>;
+
+    /// Removes what the run `run` kept in the target for its own use, once its outcome is recorded.
+    fn clear(&self, run: &str) -> Result<()>;
 
     /// Starts writing the planned columns. Nothing shows in the target until it is published.
     fn begin(&self, run: &str) -> Result<Box<dyn Load>>;

@@ -50,13 +50,18 @@ impl Target {
     }
 
     /// A prepared file can have left its hidden name only by being published.
-    pub fn recover(&self, run: &str, prepared: bool) -> Result<bool> {
-        let Self::File { path, .. } = self else { return Ok(false) };
+    pub fn was_published(&self, run: &str) -> bool {
+        matches!(self, Self::File { path, .. } if path.exists() && !staged_path(path, run).exists())
+    }
+
+    pub fn clear(&self, run: &str) -> Result<()> {
+        let Self::File { path, .. } = self else { return Ok(()) };
         let staged = staged_path(path, run);
-        match fs::remove_file(&staged) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(prepared && path.exists()),
-            removed => removed.map(|()| false).context(|| format!("cannot remove {}", staged.display())),
+        let Ok(file) = File::open(&staged) else { return Ok(()) };
+        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            return Err(Error::fatal(format!("another run is writing {}", self.name())));
         }
+        fs::remove_file(&staged).context(|| format!("cannot remove {}", staged.display()))
     }
 
     pub fn create(&self, run: &str) -> Result<Output> {
@@ -67,6 +72,8 @@ impl Target {
                 fs::create_dir_all(folder(path))?;
                 let staged = staged_path(path, run);
                 let file = File::create_new(&staged)?;
+                // Tells `clear` that the file is in use. Not every file system has locks.
+                let _ = file.try_lock();
                 if let Ok(replaced) = path.metadata() {
                     file.set_permissions(replaced.permissions())?;
                 }

@@ -64,8 +64,16 @@ impl Sink for FileSink {
         self.is_text
     }
 
-    fn recover(&self, run: &str, prepared: bool) -> Result<bool> {
-        self.target.recover(run, prepared)
+    fn is_stream(&self) -> bool {
+        matches!(self.target, Target::Stream(_))
+    }
+
+    fn was_published(&self, run: &str) -> Result<bool> {
+        Ok(self.target.was_published(run))
+    }
+
+    fn clear(&self, run: &str) -> Result<()> {
+        self.target.clear(run)
     }
 
     fn begin(&self, run: &str) -> Result<Box<dyn Load>> {

@@ -1,0 +1,38 @@
+//! What the program around the engine provides to one run.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use cofferdam_core::Result;
+use cofferdam_sandbox::{LogSink, Sandbox};
+
+pub struct Host {
+    compiler: PathBuf,
+    /// Made on first use: a job with no nodes does not pay for it.
+    sandbox: OnceLock<Result<Sandbox>>,
+    pub(crate) notices: LogSink,
+    /// Set to end the run. The engine sets it too, when the run fails.
+    pub stop: Arc<AtomicBool>,
+}
+
+impl Host {
+    /// `compiler` is the `cofferdam` program, which compiles users' components in a child process.
+    /// `notices` takes the engine's remarks and the nodes' logs, a printable line at a time.
+    pub fn new(compiler: PathBuf, notices: LogSink) -> Self {
+        Self { compiler, sandbox: OnceLock::new(), notices, stop: Arc::default() }
+    }
+
+    pub fn sandbox(&self) -> Result<&Sandbox> {
+        self.sandbox.get_or_init(|| Sandbox::new(self.compiler.clone())).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+}
+
+/// A worker's panic fails the run by itself, so poisoning has nothing to add.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,125 @@
+//! The program and the config that each kind of node stands for.
+
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use cofferdam_core::{Error, Field, Result};
+use cofferdam_sandbox::{Limits, Program, ProgramKind, digest, private_folder};
+use serde_json::json;
+
+use crate::job::{NodeKind, WasmSettings};
+use crate::{Host, Job};
+
+/// `cargo xtask components` builds these from `transforms/`.
+macro_rules! built_in {
+    ($name:literal) => {
+        ($name, include_bytes!(concat!("../../components/", $name, ".wasm.zst")).as_slice())
+    };
+}
+
+pub(super) struct Loaded {
+    pub program: Program,
+    pub config: String,
+    /// Where the config stands within the node's settings.
+    pub config_path: &'static [&'static str],
+    pub adds: Vec<Field>,
+}
+
+/// Loads the programs of one job, each once however many nodes use it.
+pub(super) struct Programs<'a> {
+    job: &'a Job,
+    pub host: &'a Host,
+    loaded: HashMap<String, Program>,
+    /// `now()` is the same in every node and on every row.
+    now: i64,
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(job: &'a Job, host: &'a Host) -> Self {
+        Self { job, host, loaded: HashMap::new(), now: jiff::Timestamp::now().as_microsecond() }
+    }
+
+    pub fn load(&mut self, kind: &NodeKind<'_>, limits: &Limits) -> Result<Loaded> {
+        let ((name, compressed), config, config_path): (_, _, &[&str]) = match kind {
+            NodeKind::Replace(settings) => (built_in!("replace"), json!(settings), &["replace"]),
+            NodeKind::Select(settings) => (built_in!("select"), json!(settings), &["select"]),
+            NodeKind::Filter(condition) => (built_in!("expr"), json!({ "filter": condition, "now": self.now }), &[]),
+            NodeKind::Set(entries) => (built_in!("expr"), json!({ "set": entries, "now": self.now }), &[]),
+            NodeKind::Wasm(settings) => return self.load_wasm(settings, limits),
+        };
+        let program = self.once(name.to_owned(), |host| host.sandbox()?.load_built_in(compressed))?;
+        Ok(Loaded { program, config: config.to_string(), config_path, adds: Vec::new() })
+    }
+
+    fn once(&mut self, key: String, load: impl FnOnce(&Host) -> Result<Program>) -> Result<Program> {
+        if let Some(program) = self.loaded.get(&key) {
+            return Ok(program.clone());
+        }
+        let program = load(self.host)?;
+        self.loaded.insert(key, program.clone());
+        Ok(program)
+    }
+
+    fn load_wasm(&mut self, settings: &WasmSettings, limits: &Limits) -> Result<Loaded> {
+        let expected = settings.sha256.as_ref().map(|sha256| sha256.trim_start_matches("sha256:").to_ascii_lowercase());
+        if expected.as_ref().is_some_and(|hex| hex.len() != 64 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit())) {
+            return Err(Error::job("`sha256` is 64 hexadecimal digits").at("sha256"));
+        }
+        let is_url = |path: &&String| path.starts_with("https://") || path.starts_with("http://");
+        let wasm = match (&settings.path, &settings.url, &expected) {
+            (Some(path), None, _) if !is_url(&path) => {
+                read_program(&self.job.base.join(path), limits).map_err(|error| error.at("path"))?
+            }
+            (Some(url), None, Some(expected)) | (None, Some(url), Some(expected)) => {
+                self.fetch(url, expected, limits).map_err(|error| error.at("url"))?
+            }
+            (Some(_), None, None) | (None, Some(_), None) => {
+                return Err(
+                    Error::job("a component from a URL needs its `sha256`").help("`cofferdam inspect FILE` prints it")
+                );
+            }
+            _ => return Err(Error::job("it needs either a `path` or a `url`")),
+        };
+        let found = digest(&wasm);
+        if expected.is_some_and(|expected| expected != found) {
+            return Err(Error::job(format!("the file is not the expected one: its sha256 is {found}")).at("sha256"));
+        }
+        let program = self.once(found, |host| host.sandbox()?.load(&wasm, limits, &host.stop))?;
+        if program.kind == ProgramKind::Node && !settings.adds.is_empty() {
+            return Err(
+                Error::job("`adds` is for WASI commands, and this component declares its own columns").at("adds")
+            );
+        }
+        Ok(Loaded {
+            program,
+            config: settings.config.as_ref().map_or("{}", |config| &config.0).to_owned(),
+            config_path: &["wasm", "config"],
+            adds: settings.adds.iter().map(|(name, ty)| Field::new(name, ty.clone())).collect(),
+        })
+    }
+
+    /// A download is kept under its digest, so a job needs the server only once.
+    fn fetch(&self, url: &str, sha256: &str, limits: &Limits) -> Result<Vec<u8>> {
+        let folder = private_folder("downloads").ok();
+        let kept = folder.as_ref().and_then(|folder| read_program(&folder.join(sha256), limits).ok());
+        if let Some(wasm) = kept.filter(|wasm| digest(wasm) == sha256) {
+            return Ok(wasm);
+        }
+        let wasm = self.host.sandbox()?.download(url, limits)?;
+        if let Some(folder) = folder.filter(|_| digest(&wasm) == sha256) {
+            // A copy that is missing or cut short is only downloaded again.
+            let _ = std::fs::File::create(folder.join(sha256)).and_then(|mut file| file.write_all(&wasm));
+        }
+        Ok(wasm)
+    }
+}
+
+/// Reads a WebAssembly file, up to just past the size at which the sandbox refuses it.
+pub fn read_program(path: &Path, limits: &Limits) -> Result<Vec<u8>> {
+    let mut wasm = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take((limits.size as u64).saturating_add(1)).read_to_end(&mut wasm))
+        .map_err(|error| Error::job(format!("cannot read {}: {error}", path.display())))?;
+    Ok(wasm)
+}

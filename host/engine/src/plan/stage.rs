@@ -1,0 +1,95 @@
+//! One node in its place in a chain: what it sees, and where its output columns come from.
+
+use std::sync::Arc;
+
+use cofferdam_core::types::{NodePlan, Slot};
+use cofferdam_core::{Error, Field, Result};
+use cofferdam_sandbox::{Node, NodeSetup, printable};
+
+use super::grants;
+use super::programs::Programs;
+use crate::job::NodeSettings;
+
+pub struct Stage {
+    /// Its `name`, or else its kind and position.
+    pub label: String,
+    pub description: Option<String>,
+    pub input: Vec<Field>,
+    pub output: Vec<Field>,
+    /// Where each of `output` comes from.
+    pub(crate) slots: Vec<Slot>,
+    /// The input columns that the node is sent.
+    pub(crate) reads: Vec<usize>,
+    /// For each column that the node writes, the input column of that name.
+    pub(crate) kept: Vec<Option<usize>>,
+    pub(crate) node: Node,
+}
+
+impl Stage {
+    pub(super) fn plan(
+        position: usize,
+        settings: &NodeSettings,
+        input: &[Field],
+        programs: &mut Programs<'_>,
+    ) -> Result<Self> {
+        let (key, kind) = settings.kind()?;
+        let label = settings.name.clone().unwrap_or_else(|| format!("{key}#{position}"));
+        let in_node = |error: Error| error.within(format_args!("node {label}"));
+        let visible =
+            grants::columns(settings.columns.as_deref(), input).map_err(|error| in_node(error.at("columns")))?;
+        let http = settings.http.as_ref().map(grants::http).transpose().map_err(|error| in_node(error.at("http")))?;
+        let limits = settings.limits.resolve();
+        let loaded = programs.load(&kind, &limits).map_err(|error| in_node(error.at(key)))?;
+
+        let (notices, prefix) = (programs.host.notices.clone(), label.clone());
+        let setup = NodeSetup {
+            program: loaded.program,
+            config: loaded.config,
+            input: visible.clone(),
+            adds: loaded.adds,
+            limits,
+            http,
+            log: Arc::new(move |line| notices(&format!("[{prefix}] {line}"))),
+            stop: programs.host.stop.clone(),
+        };
+        let node = Node::plan(setup).map_err(|mut error| {
+            error.setting.splice(..0, loaded.config_path.iter().map(ToString::to_string));
+            if error.setting.is_empty() { in_node(error.at(key)) } else { in_node(error) }
+        })?;
+
+        let plan = node.declared();
+        let refuse = |why: String| in_node(Error::job(printable(&why)).at(key));
+        grants::check(plan, input, &visible).map_err(refuse)?;
+        let reads = plan.reads.iter().map(|name| Field::find(input, name)).collect::<Result<_, _>>().map_err(refuse)?;
+        let (output, slots) = plan.output(input).map_err(refuse)?.into_iter().unzip();
+        let kept = plan.writes.iter().map(|field| input.iter().position(|old| old.name == field.name)).collect();
+        Ok(Self {
+            label,
+            description: settings.description.clone(),
+            input: input.to_vec(),
+            output,
+            slots,
+            reads,
+            kept,
+            node,
+        })
+    }
+
+    pub fn declared(&self) -> &NodePlan {
+        self.node.declared()
+    }
+
+    /// The input column that the output column `at` carries on or replaces.
+    pub fn predecessor(&self, at: usize) -> Option<usize> {
+        match self.slots[at] {
+            Slot::Input(input) => Some(input),
+            Slot::Written(written) => self.kept[written],
+        }
+    }
+
+    /// What the input column `name` is called in the output, if it is still there.
+    pub(super) fn follow(&self, name: &str) -> Option<String> {
+        let input = self.input.iter().position(|field| field.name == name)?;
+        (0..self.output.len()).find(|at| self.predecessor(*at) == Some(input)).map(|at| self.output[at].name.clone())
+    }
+}

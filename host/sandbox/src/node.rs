@@ -1,0 +1,157 @@
+//! A planned node, and the instances that run it.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use cofferdam_core::types::{MAX_COLUMNS, NodePlan};
+use cofferdam_core::{Column, Error, Field, Result};
+
+use crate::component::{Refusal, Running};
+use crate::guest::lock;
+use crate::http::{Gateway, Replies};
+use crate::log::NodeLog;
+use crate::{Answer, Cause, Fault, HttpGrant, Limits, LogSink, Program, ProgramKind, command};
+
+/// All that a node is given.
+pub struct NodeSetup {
+    pub program: Program,
+    /// JSON.
+    pub config: String,
+    /// The columns that it may see.
+    pub input: Vec<Field>,
+    /// The columns that a command adds or retypes. A component declares its own.
+    pub adds: Vec<Field>,
+    pub limits: Limits,
+    pub http: Option<HttpGrant>,
+    pub log: LogSink,
+    /// Ends any running call when it is set.
+    pub stop: Arc<AtomicBool>,
+}
+
+/// What the instances of one node have in common. None of it can be written by a guest.
+pub(crate) struct Shared {
+    pub program: Program,
+    pub config: String,
+    pub input: Vec<Field>,
+    pub limits: Limits,
+    pub http: Option<Gateway>,
+    pub log: Arc<NodeLog>,
+    pub stop: Arc<AtomicBool>,
+}
+
+pub struct Node {
+    shared: Arc<Shared>,
+    plan: NodePlan,
+    /// The instance that planned, kept for the first worker that needs one.
+    first: Mutex<Option<(Running, Arc<Mutex<Replies>>)>>,
+    peak_memory: AtomicUsize,
+}
+
+impl Node {
+    /// Starts an instance and asks for its plan. An error's setting is within the node's config.
+    pub fn plan(setup: NodeSetup) -> Result<Self> {
+        let NodeSetup { program, config, input, adds, limits, http, log, stop } = setup;
+        let log = Arc::new(NodeLog::new(log, limits.log));
+        let shared =
+            Arc::new(Shared { program, config, input, http: http.map(Gateway::new).transpose()?, limits, log, stop });
+        let (first, plan) = match shared.program.kind {
+            ProgramKind::Command => (None, command::plan(&shared.input, &adds)),
+            ProgramKind::Node => {
+                let replies = Arc::default();
+                let (running, plan) = Running::start(&shared, &replies)
+                    .map_err(|Refusal { fault, path }| Error { setting: path, ..Error::job(fault.message) })?;
+                (Some((running, replies)), plan)
+            }
+        };
+        let too_long =
+            [plan.drops.len(), plan.renames.len(), plan.order.len()].into_iter().any(|len| len > MAX_COLUMNS);
+        if too_long || plan.reads.len() > shared.input.len() {
+            return Err(Error::job("its plan names more columns than there are"));
+        }
+        Ok(Self { shared, plan, first: Mutex::new(first), peak_memory: 0.into() })
+    }
+
+    pub fn declared(&self) -> &NodePlan {
+        &self.plan
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    /// The most memory that one instance has had.
+    pub fn peak_memory(&self) -> usize {
+        self.peak_memory.load(Relaxed)
+    }
+
+    /// The lines that went past `limits.log`.
+    pub fn dropped_log_lines(&self) -> u64 {
+        self.shared.log.dropped.load(Relaxed)
+    }
+
+    /// A place for one worker's instance, which starts when it is first needed.
+    pub fn instance(&self) -> Instance<'_> {
+        let (running, replies) = lock(&self.first).take().unzip();
+        Instance { node: self, running, replies: replies.unwrap_or_default(), calls: 0 }
+    }
+}
+
+/// One worker's instance of a node. After a fault, the next call starts a new one.
+pub struct Instance<'a> {
+    node: &'a Node,
+    running: Option<Running>,
+    replies: Arc<Mutex<Replies>>,
+    calls: u64,
+}
+
+impl Instance<'_> {
+    /// Says that the calls to come are for new rows, so that earlier HTTP replies do not apply.
+    pub fn next_batch(&mut self) {
+        *lock(&self.replies) = Replies::default();
+    }
+
+    /// Whether the present instance has handled rows, and so may have grown or gone wrong on them.
+    pub fn is_used(&self) -> bool {
+        self.running.is_some() && self.calls > 0
+    }
+
+    /// `columns` are those that the plan reads.
+    pub fn process(&mut self, rows: usize, columns: &[Column<'_>]) -> Result<Answer, Fault> {
+        let Node { shared, plan, .. } = self.node;
+        let mut call = || {
+            let (answer, memory) = match shared.program.kind {
+                ProgramKind::Command => command::process(shared, plan, rows, columns)?,
+                ProgramKind::Node => {
+                    let running = self.started()?;
+                    (running.process(rows, columns)?, running.memory())
+                }
+            };
+            self.node.peak_memory.fetch_max(memory, Relaxed);
+            answer.check(plan, &shared.input, rows).map_err(Fault::bad_answer)
+        };
+        let answer = call();
+        self.calls += 1;
+        if answer.is_err() {
+            self.running = None;
+            lock(&self.replies).replay();
+        }
+        answer
+    }
+
+    fn started(&mut self) -> Result<&mut Running, Fault> {
+        match &mut self.running {
+            Some(running) => Ok(running),
+            empty => match Running::start(&self.node.shared, &self.replies) {
+                Ok((running, plan)) if plan == self.node.plan => {
+                    self.calls = 0;
+                    Ok(empty.insert(running))
+                }
+                Ok(_) => Err(Fault::new(Cause::Fatal, "two of its instances gave different plans")),
+                Err(Refusal { fault, .. }) if fault.cause == Cause::Stopped => Err(fault),
+                Err(Refusal { fault, .. }) => {
+                    Err(Fault::new(Cause::Fatal, format!("a new instance did not start: {fault}")))
+                }
+            },
+        }
+    }
+}

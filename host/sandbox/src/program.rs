@@ -1,0 +1,145 @@
+//! Loads WebAssembly, ready to be instantiated.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use cofferdam_core::{Context, Error, Result};
+use sha2::{Digest, Sha256};
+use wasmtime::Engine;
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+
+use crate::cache::Cache;
+use crate::component::bindings::Transform;
+use crate::guest::Guest;
+use crate::limits::bytes;
+use crate::{Limits, compile, printable};
+
+/// How often a running guest is made to pause, so that its time can be checked.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
+
+/// What all nodes of a process share. It holds no state of any guest.
+pub struct Sandbox {
+    engine: Engine,
+    linker: Linker<Guest>,
+    cache: Option<Cache>,
+    compiler: PathBuf,
+    runtime: Arc<tokio::runtime::Runtime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProgramKind {
+    /// It exports `cofferdam:transform/node`.
+    Node,
+    /// A WASI command that maps JSON lines.
+    Command,
+}
+
+/// Compiled code whose imports are all provided.
+#[derive(Clone)]
+pub struct Program {
+    pub kind: ProgramKind,
+    pub(crate) ready: InstancePre<Guest>,
+    pub(crate) runtime: Arc<tokio::runtime::Runtime>,
+}
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Sandbox {
+    /// `compiler` is a program that answers [`crate::COMPILE_COMMAND`], such as `cofferdam` itself.
+    pub fn new(compiler: PathBuf) -> Result<Self> {
+        let cannot_start = || "cannot start the sandbox";
+        let engine = compile::engine()?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker).context(cannot_start)?;
+        Transform::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest).context(cannot_start)?;
+
+        let weak = engine.weak();
+        let tick = move || {
+            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(TICK);
+            }
+        };
+        std::thread::Builder::new().name("epoch".into()).spawn(tick).context(cannot_start)?;
+        // Guests run on their callers' threads. This one thread drives only timers and sockets.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().context(cannot_start)?;
+        Ok(Self { engine, linker, cache: Cache::open(), compiler, runtime: runtime.into() })
+    }
+
+    /// Loads a user's component or module.
+    pub fn load(&self, wasm: &[u8], limits: &Limits, stop: &AtomicBool) -> Result<Program> {
+        if wasm.len() > limits.size {
+            return Err(Error::job(format!(
+                "it is larger than the size limit of {} (raise `limits.size`)",
+                bytes(limits.size)
+            )));
+        }
+        if !wasm.starts_with(b"\0asm") {
+            return Err(Error::job("it is not a WebAssembly binary"));
+        }
+        self.cached(wasm, || compile::compile_apart(&self.compiler, wasm, limits, stop))
+    }
+
+    /// Loads one of cofferdam's own components, given compressed with zstd. It runs like any
+    /// other, but is known to compile in little time.
+    pub fn load_built_in(&self, compressed: &[u8]) -> Result<Program> {
+        self.cached(compressed, || {
+            let wasm = zstd::decode_all(compressed).context(|| "a built-in node is damaged")?;
+            compile::compile(&self.engine, wasm).context(|| "cannot compile a built-in node")
+        })
+    }
+
+    /// Fetches a component with the sandbox's HTTP client.
+    pub fn download(&self, url: &str, limits: &Limits) -> Result<Vec<u8>> {
+        self.runtime.block_on(crate::http::download(url, limits.size)).map_err(Error::job)
+    }
+
+    #[expect(unsafe_code, reason = "loading native code cannot be checked")]
+    fn cached(&self, source: &[u8], compile: impl FnOnce() -> Result<Vec<u8>>) -> Result<Program> {
+        let mut compatibility = DefaultHasher::new();
+        self.engine.precompile_compatibility_hash().hash(&mut compatibility);
+        let key = format!("{}-{:016x}", digest(source), compatibility.finish());
+        // SAFETY: the code is this engine's own output: either fresh, or from a folder that only
+        // this user can write, with its checksum intact.
+        let load = |code: &[u8]| unsafe { Component::deserialize(&self.engine, code) };
+        let component = match self.cache.as_ref().and_then(|cache| load(&cache.get(&key)?).ok()) {
+            Some(component) => component,
+            None => {
+                let code = compile()?;
+                // A cache that cannot be written costs only time.
+                let _ = self.cache.as_ref().map(|cache| cache.put(&key, &code));
+                load(&code).context(|| "cannot load compiled code")?
+            }
+        };
+        self.link(&component)
+    }
+
+    fn link(&self, component: &Component) -> Result<Program> {
+        let ty = component.component_type();
+        let exports = |prefix| ty.exports(&self.engine).any(|(name, _)| name.starts_with(prefix));
+        let kind = if exports("cofferdam:transform/node@") {
+            ProgramKind::Node
+        } else if exports("wasi:cli/run@") {
+            ProgramKind::Command
+        } else {
+            return Err(Error::job("it exports neither `cofferdam:transform/node` nor a WASI command"));
+        };
+        let ready = self.linker.instantiate_pre(component).map_err(|error| {
+            Error::job(format!("it asks for something that nodes are not given: {}", printable(&error.to_string())))
+        })?;
+        Ok(Program { kind, ready, runtime: self.runtime.clone() })
+    }
+}
+
+impl Program {
+    /// The names of the interfaces that it imports, safe to print.
+    pub fn imports(&self) -> Vec<String> {
+        self.ready.component().component_type().imports(self.ready.engine()).map(|(name, _)| printable(name)).collect()
+    }
+}

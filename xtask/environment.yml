@@ -1,0 +1,10 @@
+# What `cargo xtask` installs from conda-forge: the guest compilers and the test servers.
+channels: [conda-forge]
+dependencies:
+  - rust=1.96.0
+  - rust-std-wasm32-unknown-unknown=1.96.0
+  - clang=19
+  - llvm-tools=19
+  - postgresql=18
+  - python=3.12
+  - uv
