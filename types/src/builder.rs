@@ -4,7 +4,7 @@ mod plain;
 
 use std::borrow::Cow;
 
-pub use self::plain::append_range;
+pub use self::plain::{Cell, append_range};
 use crate::decimal::POWERS;
 use crate::time::{self, SECONDS_PER_DAY};
 use crate::{Buffers, Column, Decimal, Field, Layout, Misfit, Type, Value, excerpt, json, number};
@@ -15,8 +15,8 @@ pub struct Builder {
     ty: Type,
     layout: Layout,
     len: usize,
-    /// The NULL rows, in order. Listing them keeps the push of any other value free of bit work.
-    nulls: Vec<u32>,
+    /// A set bit for each NULL row. It may end early, so the push of any other value leaves it alone.
+    nulls: Vec<u64>,
     offsets: Vec<u32>,
     /// Booleans take a byte each until the column is finished.
     values: Vec<u8>,
@@ -69,7 +69,7 @@ impl Builder {
 
     #[inline]
     pub fn push_null(&mut self) {
-        self.nulls.push(self.len as u32);
+        set_bit(&mut self.nulls, self.len);
         match self.layout {
             Layout::Fixed(width) => self.values.resize(self.values.len() + width, 0),
             Layout::Bytes | Layout::List => self.offsets.push(self.offsets[self.len]),
@@ -202,7 +202,7 @@ impl Builder {
             Type::Vector(size) => {
                 let mut floats = Builder::with_capacity(&Type::Float32, size as usize, 0);
                 items.try_for_each(|item| push(&mut floats, item))?;
-                let present = floats.len - floats.nulls.len();
+                let present = floats.len - floats.nulls.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
                 if floats.len != present || present != size as usize {
                     return Err(Misfit(format!("a list of {present} numbers does not fit {}", self.ty).into()));
                 }
@@ -246,7 +246,10 @@ impl Builder {
     /// Forgets the rows from `len` on.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
-        self.nulls.truncate(self.nulls.partition_point(|row| (*row as usize) < len));
+        self.nulls.truncate(len / 64 + 1);
+        if let Some(last) = self.nulls.get_mut(len / 64) {
+            *last &= (1 << (len % 64)) - 1;
+        }
         self.offsets.truncate(self.len + 1);
         let end = self.offsets.last().map_or(self.len, |end| *end as usize);
         self.values.truncate(if let Layout::Fixed(width) = self.layout { end * width } else { end });
@@ -255,11 +258,9 @@ impl Builder {
 
     pub fn finish(self) -> Column<'static> {
         let mut validity = Vec::new();
-        if !self.nulls.is_empty() {
+        if self.nulls.iter().any(|bits| *bits != 0) {
+            validity.extend(self.nulls.iter().flat_map(|bits| (!bits).to_le_bytes()));
             validity.resize(self.len.div_ceil(8), u8::MAX);
-            for row in self.nulls {
-                validity[row as usize / 8] &= !(1 << (row % 8));
-            }
         }
         let values = match self.ty {
             Type::Bool => {
@@ -321,6 +322,14 @@ impl Builder {
             None => false,
         }
     }
+}
+
+#[inline(always)]
+fn set_bit(bits: &mut Vec<u64>, at: usize) {
+    if bits.len() <= at / 64 {
+        bits.resize(at / 64 + 8, 0);
+    }
+    bits[at / 64] |= 1 << (at % 64);
 }
 
 fn from_hex(hex: &str) -> Option<Vec<u8>> {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use ethnum::I256;
 
+use crate::number;
+
 /// The number `units / 10^scale`. Equality compares both parts, so 1.10 differs from 1.1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Decimal {
@@ -96,7 +98,20 @@ impl Decimal {
         }
     }
 
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
+        let (units, scale) = (self.units.as_i64(), usize::from(self.scale));
+        if I256::from(units) != self.units || !(1..=8).contains(&scale) {
+            return self.write_any(out);
+        }
+        let power = POWERS[scale] as u64;
+        number::write_sign(units < 0, out);
+        number::write_digits(units.unsigned_abs() / power, 1, out);
+        out.push(b'.');
+        number::write_digits(units.unsigned_abs() % power, scale, out);
+    }
+
+    fn write_any(self, out: &mut Vec<u8>) {
         let (mut small, large);
         let digits = if let Ok(units) = u64::try_from(self.units.unsigned_abs()) {
             small = itoa::Buffer::new();

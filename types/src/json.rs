@@ -45,7 +45,7 @@ impl Value<'_> {
             Self::String(text) => write_json_string(text, out),
             // In valid JSON a raw line break can only be white space.
             Self::Json(text) => {
-                out.extend(text.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }))
+                out.extend(text.as_bytes().iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }))
             }
             Self::Float32(value) if !value.is_finite() => quoted(out, |out| self.write_text(out)),
             Self::Float(value) if !value.is_finite() => quoted(out, |out| self.write_text(out)),

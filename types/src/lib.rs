@@ -16,7 +16,7 @@ pub mod time;
 mod type_syntax;
 mod value;
 
-pub use builder::{Builder, append_range};
+pub use builder::{Builder, Cell, append_range};
 pub use column::{Buffers, Column, Native};
 pub use data_type::{Field, Layout, MAX_COLUMNS, MAX_DEPTH, MAX_NAME, Type, Unit};
 pub use decimal::Decimal;

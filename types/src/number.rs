@@ -40,6 +40,31 @@ pub(crate) fn fit_in_nibbles(bytes: u64, headroom: u64) -> bool {
     (bytes | bytes.wrapping_add(headroom)) & u64::from_le_bytes([0xF0; 8]) == 0
 }
 
+/// Appends the digits of `value`, with zeros before them if they are fewer than `width`, which is
+/// 1 to 8. Up to eight are worked out at once, with no branch on how many there are.
+#[inline(always)]
+pub(crate) fn write_digits(value: u64, width: usize, out: &mut Vec<u8>) {
+    if value >= 100_000_000 {
+        return out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    }
+    // Each step halves the lanes of the word, dividing by multiplying with a reciprocal.
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x7F_0000_007F;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    let digits = tens | (pairs - tens * 10) << 8;
+    let zeros = (digits.trailing_zeros() as usize / 8).min(8 - width);
+    let end = out.len() + 8 - zeros;
+    out.extend_from_slice(&((digits | u64::from_le_bytes([b'0'; 8])) >> (zeros * 8)).to_le_bytes());
+    out.truncate(end);
+}
+
+#[inline(always)]
+pub(crate) fn write_sign(negative: bool, out: &mut Vec<u8>) {
+    out.push(b'-');
+    out.truncate(out.len() - usize::from(!negative));
+}
+
 #[inline]
 pub(crate) fn integer(text: &str) -> Option<i128> {
     short_units(text.as_bytes(), 0).or_else(|| Decimal::parse(text)?.rescale(0)?.units.try_into().ok())
@@ -85,4 +110,20 @@ fn significant(text: &str) -> String {
     let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
     let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
     digits.trim_matches('0').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_those_that_format_gives() {
+        for value in (0..10_000).flat_map(|four| [four, four * 10_001, four * 99_991]).chain([u64::MAX]) {
+            for width in [1, 3, 8] {
+                let mut out = Vec::new();
+                write_digits(value, width, &mut out);
+                assert_eq!(out, format!("{value:0width$}").as_bytes());
+            }
+        }
+    }
 }

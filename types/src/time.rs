@@ -202,7 +202,7 @@ pub fn parse_duration(text: &str, unit: Unit) -> Option<i64> {
 }
 
 /// Reads a timestamp. A `zoned` one must have an offset or `Z`, and any other must have none.
-#[inline]
+#[inline(always)]
 pub fn parse_timestamp(text: &str, unit: Unit, zoned: bool) -> Option<i64> {
     let mut scanner = Scanner(text.as_bytes());
     let Some(days) = scanner.date() else { return infinity(text) };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::{Decimal, Type, Unit, time};
+use crate::{Decimal, Type, Unit, number, time};
 
 /// One cell. Text and bytes borrow from their column.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,13 +34,16 @@ pub enum Value<'a> {
 impl Value<'_> {
     /// Appends the form used in CSV, which [`crate::Builder::push_text`] reads back exactly.
     /// NULL appends nothing, and nested values are JSON.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(&self, out: &mut Vec<u8>) {
         match self {
             Self::Null => {}
             Self::Bool(value) => out.extend_from_slice(if *value { b"true" } else { b"false" }),
-            Self::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(*value).as_bytes()),
-            Self::UInt(value) => out.extend_from_slice(itoa::Buffer::new().format(*value).as_bytes()),
+            Self::Int(value) => {
+                number::write_sign(*value < 0, out);
+                number::write_digits(value.unsigned_abs(), 1, out);
+            }
+            Self::UInt(value) => number::write_digits(*value, 1, out),
             Self::Float32(value) => write_float(*value, out),
             Self::Float(value) => write_float(*value, out),
             Self::Decimal(value) => value.write(out),
