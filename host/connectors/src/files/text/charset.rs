@@ -1,7 +1,7 @@
 //! Character encodings other than UTF-8.
 
 use cofferdam_core::{Error, Result};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 pub(super) fn named(label: Option<&str>) -> Result<&'static Encoding> {
     let Some(label) = label else { return Ok(UTF_8) };
@@ -12,24 +12,43 @@ pub(super) fn named(label: Option<&str>) -> Result<&'static Encoding> {
     })
 }
 
-pub(super) fn is_utf16(encoding: &'static Encoding) -> bool {
-    encoding == UTF_16LE || encoding == UTF_16BE
+/// An encoding to write in.
+#[derive(Clone)]
+pub(super) struct Charset {
+    label: String,
+    pub encoding: &'static Encoding,
+    /// The standard takes ASCII and Latin-1 for windows-1252, which holds more than they do.
+    highest: Option<char>,
 }
 
-/// `text` in `encoding`, if it would be read back the same.
-pub(super) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
-    if is_utf16(encoding) {
-        let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        return Some(text.encode_utf16().flat_map(bytes).collect());
+impl Charset {
+    pub fn new(label: Option<&str>) -> Result<Self> {
+        let (encoding, label) = (named(label)?, label.unwrap_or_default().to_lowercase());
+        let narrower = encoding == WINDOWS_1252 && !label.contains("1252");
+        let highest = narrower.then_some(if label.contains("ascii") { '\x7F' } else { '\u{FF}' });
+        Ok(Self { label, encoding, highest })
     }
-    // Some encoders swap a character for one that looks like it, and do not say so.
-    let (bytes, ..) = encoding.encode(text);
-    (encoding.decode_without_bom_handling(&bytes).0 == text).then(|| bytes.into_owned())
-}
 
-/// Says which character of `text` stands in the way of [`encode`].
-pub(super) fn obstacle(text: &str, encoding: &'static Encoding) -> String {
-    let lost = text.chars().find(|character| encode(character.encode_utf8(&mut [0; 4]), encoding).is_none());
-    let lost = lost.map_or("this text".into(), |lost| format!("{lost:?} (U+{:04X})", u32::from(lost)));
-    format!("{} cannot hold {lost}; choose another `encoding:`", encoding.name())
+    pub fn is_utf16(&self) -> bool {
+        self.encoding == UTF_16LE || self.encoding == UTF_16BE
+    }
+
+    /// The bytes of `text`, if they would be read back the same.
+    pub fn encode(&self, text: &str) -> Option<Vec<u8>> {
+        if self.is_utf16() {
+            let bytes = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+            return Some(text.encode_utf16().flat_map(bytes).collect());
+        }
+        // Some encoders swap a character for one that looks like it, and do not say so.
+        let (bytes, ..) = self.encoding.encode(text);
+        let within = self.highest.is_none_or(|highest| text.chars().all(|found| found <= highest));
+        (within && self.encoding.decode_without_bom_handling(&bytes).0 == text).then(|| bytes.into_owned())
+    }
+
+    /// Says which character of `text` stands in the way of [`Charset::encode`].
+    pub fn obstacle(&self, text: &str) -> String {
+        let lost = text.chars().find(|character| self.encode(character.encode_utf8(&mut [0; 4])).is_none());
+        let lost = lost.map_or("this text".into(), |lost| format!("{lost:?} (U+{:04X})", u32::from(lost)));
+        format!("{} cannot hold {lost}; choose another `encoding:`", self.label)
+    }
 }

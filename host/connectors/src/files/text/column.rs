@@ -1,9 +1,7 @@
 //! Builds one column of a batch from the cells of a text file.
 
-use std::ops::Range;
-
 use arrow_array::ArrayRef;
-use cofferdam_core::types::{Layout, excerpt};
+use cofferdam_core::types::{Cell, Layout, excerpt};
 use cofferdam_core::{Builder, Field, Type, to_arrow};
 
 use super::block::Misfits;
@@ -18,46 +16,43 @@ pub(super) struct TextColumn {
     pub guess: Option<Guess>,
 }
 
-/// A cell as far as the scan knows it.
-pub(super) enum Cell {
-    Null,
-    /// The value is this range of the text, just as it stands.
-    Plain(Range<usize>),
-    /// The value needs a closer look.
-    Other,
-}
-
 /// One column's cells in a block.
-pub(super) trait Cells {
+pub(super) trait Cells: Copy {
     fn get(&self, row: usize) -> Cell;
 
     /// At least the length of the cell's value.
     fn length(&self, row: usize) -> usize;
 
     /// Appends any cell, however it is spelled, or says why it cannot.
-    fn push(&mut self, row: usize, builder: &mut Builder) -> Result<(), String>;
+    fn push(self, row: usize, builder: &mut Builder, scratch: &mut String) -> Result<(), String>;
 }
 
 impl TextColumn {
     /// A cell that cannot be read is NULL here, and its row is among `misfits`.
     #[inline(never)]
-    pub fn build(&self, text: &str, rows: usize, mut cells: impl Cells, misfits: &mut Misfits) -> ArrayRef {
+    pub fn build(&self, text: &str, rows: usize, cells: impl Cells, misfits: &mut Misfits) -> ArrayRef {
         let ty = &self.field.ty;
-        let bytes =
-            if ty.layout() == Layout::Bytes { (0..rows).map(|row| cells.length(row)).sum::<usize>() + 32 } else { 0 };
+        // Adding up every length would cost more than an estimate does when it falls short.
+        let measured = (0..rows).step_by(rows / 128 + 1);
+        let bytes = match ty.layout() {
+            Layout::Bytes => measured.map(|row| cells.length(row)).sum::<usize>() * (rows / 128 + 1),
+            _ => 0,
+        };
+        let bytes = (bytes + bytes / 8 + 64).min(text.len() + 32);
         let mut builder = Builder::with_capacity(ty, rows, bytes);
+        let mut scratch = String::new();
         loop {
-            let plain = (builder.len()..rows).map_while(|row| match cells.get(row) {
-                Cell::Null => Some(None),
-                Cell::Plain(range) => Some(Some(range)),
-                Cell::Other => None,
-            });
-            builder.extend_plain(text, plain);
+            builder.extend_plain(
+                text,
+                rows,
+                #[inline(always)]
+                move |row| cells.get(row),
+            );
             let row = builder.len();
             if row == rows {
                 return to_arrow(builder.finish());
             }
-            if let Err(reason) = cells.push(row, &mut builder) {
+            if let Err(reason) = cells.push(row, &mut builder, &mut scratch) {
                 misfits.add(row, format!("column `{}`: {reason}", self.field.name));
                 builder.push_null();
             }

@@ -36,6 +36,8 @@ pub(super) struct Digits {
     needs_float: bool,
     /// A float would change one of the numbers.
     needs_decimal: bool,
+    /// A float would print one of the numbers with other digits, as it does 0.10000000000000001.
+    not_shortest: bool,
 }
 
 impl Digits {
@@ -48,6 +50,7 @@ impl Digits {
         past_int64: false,
         needs_float: false,
         needs_decimal: false,
+        not_shortest: false,
     };
 
     /// Measures a number that is written as JSON writes them.
@@ -55,7 +58,11 @@ impl Digits {
         let Parts { whole, fraction, exponent } = Parts::of(text)?;
         let significant =
             if whole == "0" { fraction.trim_start_matches('0').len() } else { whole.len() + fraction.len() };
-        let always_exact = significant <= 15 && fraction.len() < 300 && !exponent;
+        let prints_back = || {
+            let digits = if fraction.is_empty() { text } else { text.trim_end_matches('0').trim_end_matches('.') };
+            text.parse::<f64>().is_ok_and(|value| value.to_string() == digits)
+        };
+        let shortest = !exponent && ((significant <= 15 && fraction.len() < 300) || prints_back());
         Some(Self {
             whole: whole.len(),
             scale: fraction.len(),
@@ -64,7 +71,8 @@ impl Digits {
             exponent,
             past_int64: whole.len() > 18 && text.parse::<i64>().is_err(),
             needs_float: significant == 0 && text.starts_with('-'),
-            needs_decimal: !always_exact && Builder::new(&Type::Float64).push_text(text).is_err(),
+            not_shortest: !shortest,
+            needs_decimal: !shortest && Builder::new(&Type::Float64).push_text(text).is_err(),
         })
     }
 
@@ -78,13 +86,14 @@ impl Digits {
             past_int64: self.past_int64 || other.past_int64,
             needs_float: self.needs_float || other.needs_float,
             needs_decimal: self.needs_decimal || other.needs_decimal,
+            not_shortest: self.not_shortest || other.not_shortest,
         }
     }
 
     fn ty(self) -> Option<Type> {
         /// Later values may have this many more whole digits than any in the sample.
         const ROOM: usize = 4;
-        let floats = self.exponent || (self.significant >= 15 && self.least_scale < self.scale);
+        let floats = self.exponent || (self.significant >= 15 && self.least_scale < self.scale && !self.not_shortest);
         let digits = self.whole + self.scale;
         if floats && !self.needs_decimal {
             Some(Type::Float64)
@@ -265,7 +274,8 @@ mod tests {
             ("1234567890123.45|1.50", "decimal(38,2)"),
             ("0.1|0.1234567890123456789012345678901234567", "decimal(76,37)"),
             ("0.1|0.30000000000000004|NaN|-0.0", "float64"),
-            ("1e-05|3", "float64"),
+            ("999999999999999.88|1.5", "decimal(38,2)"),
+            ("1e-05|0.10000000000000001", "float64"),
             ("true|FALSE", "bool"),
             ("2024-02-29", "date"),
             ("23:59:59.5", "time"),

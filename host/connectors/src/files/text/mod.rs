@@ -58,5 +58,5 @@ pub(super) fn format(settings: &SinkSettings, format: Format, compression: Compr
         allow_only(settings, "a JSON file", ANY)?;
         Arc::new(json::JsonPrinter { array: format == Format::Json })
     };
-    Ok(Box::new(TextFormat { printer, encoding: charset::named(settings.encoding.as_deref())?, compression }))
+    Ok(Box::new(TextFormat { printer, charset: charset::Charset::new(settings.encoding.as_deref())?, compression }))
 }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use cofferdam_core::types::append_range;
-use cofferdam_core::{Column, Value};
+use cofferdam_core::types::{Decimal, append_range};
+use cofferdam_core::{Column, Type, Value};
 
-use super::simd::{Simd, window, with_simd};
+use super::simd::{Simd, set_bits, window, with_simd};
 
 pub(super) struct Printed<'a> {
     /// One bit a row, or nothing if no row is NULL.
@@ -25,16 +25,29 @@ impl<'a> Printed<'a> {
         Self::new(column, Cow::Borrowed(&buffers.offsets), Cow::Borrowed(&buffers.values))
     }
 
-    #[inline(always)]
-    pub fn with(column: &'a Column<'_>, write: impl Fn(&Value<'_>, &mut Vec<u8>)) -> Self {
-        let mut bytes = Vec::with_capacity(column.len() * 24 + 64);
-        let mut offsets = Vec::with_capacity(column.len() + 1);
-        offsets.push(0);
-        for row in 0..column.len() {
-            if !column.is_null(row) {
-                write(&column.get(row), &mut bytes);
+    /// The values of any other column, in their CSV form or, if `json`, in their JSON form.
+    pub fn formatted(column: &'a Column<'_>, json: bool) -> Self {
+        // Naming the variant lets the compiler go straight to its printer.
+        match *column.ty() {
+            Type::Int64 => Self::with(column, |row, out| Value::Int(column.native(row)).write_text(out)),
+            Type::Int32 => Self::with(column, |row, out| Value::from(column.native::<i32>(row)).write_text(out)),
+            Type::Decimal { precision: ..=38, scale } => {
+                Self::with(column, |row, out| Decimal::new(column.native::<i128>(row), scale).write(out))
             }
-            offsets.push(bytes.len() as u32);
+            _ if json => Self::with(column, |row, out| column.get(row).write_json(out)),
+            _ => Self::with(column, |row, out| column.get(row).write_text(out)),
+        }
+    }
+
+    #[inline(always)]
+    fn with(column: &'a Column<'_>, write: impl Fn(usize, &mut Vec<u8>)) -> Self {
+        let mut bytes = Vec::with_capacity((column.len() * 24).max(column.buffers().values.len()) + 64);
+        let mut offsets = vec![0; column.len() + 1];
+        for (row, end) in offsets[1..].iter_mut().enumerate() {
+            if !column.is_null(row) {
+                write(row, &mut bytes);
+            }
+            *end = bytes.len() as u32;
         }
         Self::new(column, offsets.into(), bytes.into())
     }
@@ -54,8 +67,8 @@ impl<'a> Printed<'a> {
                 for byte in bytes {
                     found |= simd.equal(window, byte);
                 }
-                if found != 0 {
-                    simd.places::<2>(found, at as u32, &mut marks);
+                for place in set_bits(found) {
+                    marks.push((at + place) as u32);
                 }
             }
         });

@@ -12,23 +12,31 @@ pub(super) trait Simd: Copy {
         [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
     }
 
-    /// Appends the place of each set bit, plus `base`. Writing `STEP` of them whether or not there
-    /// are so many costs less than a branch that cannot be predicted.
+    /// Writes the place of each set bit, plus `base`, at the start of `out`, and says how many there
+    /// are. Writing `STEP` of them whether or not there are so many costs less than a branch that
+    /// cannot be predicted.
     #[inline(always)]
-    fn places<const STEP: usize>(self, mut bits: u64, base: u32, out: &mut Vec<u32>) {
-        let end = out.len() + bits.count_ones() as usize;
-        loop {
-            let mut places = [0; STEP];
-            for place in &mut places {
+    fn places<const STEP: usize>(self, mut bits: u64, base: u32, out: &mut [u32; 64]) -> usize {
+        let count = bits.count_ones() as usize;
+        for step in out.as_chunks_mut::<STEP>().0 {
+            for place in step {
                 *place = base + bits.trailing_zeros();
                 bits &= bits.wrapping_sub(1);
             }
-            out.extend_from_slice(&places);
             if bits == 0 {
-                break out.truncate(end);
+                break;
             }
         }
+        count
     }
+}
+
+/// The place of each set bit.
+#[inline(always)]
+pub(super) fn set_bits(bits: u64) -> impl Iterator<Item = usize> {
+    let nonzero = |bits: u64| Some(bits).filter(|bits| *bits != 0);
+    std::iter::successors(nonzero(bits), move |bits| nonzero(bits & (bits - 1)))
+        .map(|bits| bits.trailing_zeros() as usize)
 }
 
 pub(super) enum Best {
@@ -198,22 +206,22 @@ pub(super) mod x86 {
         }
 
         #[inline(always)]
-        fn places<const STEP: usize>(self, bits: u64, base: u32, out: &mut Vec<u32>) {
-            let end = out.len() + bits.count_ones() as usize;
+        fn places<const STEP: usize>(self, bits: u64, base: u32, out: &mut [u32; 64]) -> usize {
+            let count = bits.count_ones() as usize;
             // SAFETY: `self` proves AVX-512 with VBMI2, and any bits are a vector or an array of integers.
             unsafe {
                 let all = transmute::<[u8; 64], __m512i>(std::array::from_fn(|place| place as u8));
                 let mut places = _mm512_maskz_compress_epi8(bits, all);
-                loop {
+                for (at, step) in out.as_chunks_mut().0.iter_mut().enumerate() {
                     let first = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(places));
-                    let first = _mm512_add_epi32(first, _mm512_set1_epi32(base as i32));
-                    out.extend_from_slice(&transmute::<__m512i, [u32; 16]>(first));
-                    if out.len() >= end {
-                        break out.truncate(end);
+                    *step = transmute::<__m512i, [u32; 16]>(_mm512_add_epi32(first, _mm512_set1_epi32(base as i32)));
+                    if count <= at * 16 + 16 {
+                        break;
                     }
                     places = _mm512_alignr_epi32(places, places, 4);
                 }
             }
+            count
         }
     }
 }
@@ -231,9 +239,11 @@ mod tests {
         let low = simd.at_most(bytes, byte);
         assert_eq!(low, bits(&|at| bytes[at] <= byte));
         assert_eq!(simd.parity(low), bits(&|at| (low << (63 - at)).count_ones() % 2 == 1));
-        let mut places = vec![7];
-        simd.places::<4>(low, 100, &mut places);
-        assert!(places.into_iter().eq([7].into_iter().chain((100..164).filter(|at| low >> (at - 100) & 1 == 1))));
+        let expected: Vec<_> = (0..64).filter(|at| low >> at & 1 == 1).collect();
+        assert_eq!(set_bits(low).collect::<Vec<_>>(), expected);
+        let mut places = [0; 64];
+        let count = simd.places::<4>(low, 100, &mut places);
+        assert!(places[..count].iter().map(|place| *place as usize - 100).eq(expected));
     }
 
     proptest! {

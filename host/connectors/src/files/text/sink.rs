@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cofferdam_core::{Batch, Column, Context, Error, Field, Part, Rejection, Result, Written};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
-use super::charset;
+use super::charset::Charset;
 use crate::Compression;
 use crate::files::output::Output;
 use crate::files::sink::{Encoder, FileFormat};
 
-/// Within a few percent of the size that the usual level 6 gives, in well under its time.
+/// Compressing takes far longer than printing, so this leans to speed.
 const GZIP_LEVEL: u32 = 3;
 
 /// What a file has besides its rows.
@@ -28,7 +28,7 @@ pub(super) struct Frame<T> {
 
 /// A text format with its settings.
 pub(super) trait Printer: Send + Sync {
-    fn frame(&self, fields: &[Field], encoding: &'static Encoding) -> Frame<String>;
+    fn frame(&self, fields: &[Field], charset: &Charset) -> Frame<String>;
 
     /// The rows as UTF-8.
     fn print(&self, fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8>;
@@ -37,7 +37,7 @@ pub(super) trait Printer: Send + Sync {
 #[derive(Clone)]
 pub(super) struct TextFormat {
     pub printer: Arc<dyn Printer>,
-    pub encoding: &'static Encoding,
+    pub charset: Charset,
     pub compression: Compression,
 }
 
@@ -65,11 +65,11 @@ impl TextFormat {
 impl FileFormat for TextFormat {
     fn start(&self, fields: &[Field], output: Output) -> Result<Box<dyn Encoder>> {
         let encode = |text: &str| {
-            let obstacle = || Error::fatal(charset::obstacle(text, self.encoding)).within("cannot write the header");
-            self.compress(charset::encode(text, self.encoding).ok_or_else(obstacle)?)
+            let obstacle = || Error::fatal(self.charset.obstacle(text)).within("cannot write the header");
+            self.compress(self.charset.encode(text).ok_or_else(obstacle)?)
         };
         let unless_empty = |text: &str| if text.is_empty() { Ok(Vec::new()) } else { encode(text) };
-        let Frame { opening, joint, closing, empty } = self.printer.frame(fields, self.encoding);
+        let Frame { opening, joint, closing, empty } = self.printer.frame(fields, &self.charset);
         let frame = Frame {
             opening: unless_empty(&opening)?,
             joint: unless_empty(&joint)?,
@@ -104,20 +104,20 @@ struct TextEncoder {
 impl TextEncoder {
     /// The rows in the file's encoding, but for those that it cannot hold.
     fn print(&self, batch: &Batch, refused: &mut Vec<Rejection>) -> Vec<u8> {
-        let TextFormat { printer, encoding, .. } = &self.format;
+        let TextFormat { printer, charset, .. } = &self.format;
         let print = |batch: &Batch| printer.print(&self.fields, &batch.views(&self.fields), batch.rows);
         let text = print(batch);
-        if *encoding == UTF_8 {
+        if charset.encoding == UTF_8 {
             return text;
         }
-        charset::encode(&String::from_utf8_lossy(&text), encoding).unwrap_or_else(|| {
+        charset.encode(&String::from_utf8_lossy(&text)).unwrap_or_else(|| {
             let mut kept = Vec::with_capacity(text.len());
             for row in 0..batch.rows {
                 let text = print(&batch.slice(row..row + 1));
                 let text = String::from_utf8_lossy(&text);
-                match charset::encode(&text, encoding) {
+                match charset.encode(&text) {
                     Some(bytes) => kept.extend(bytes),
-                    None => refused.push(Rejection { row: row as u32, reason: charset::obstacle(&text, encoding) }),
+                    None => refused.push(Rejection { row: row as u32, reason: charset.obstacle(&text) }),
                 }
             }
             kept

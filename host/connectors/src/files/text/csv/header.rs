@@ -109,10 +109,20 @@ fn past_line_break(bytes: &[u8], at: usize) -> usize {
 fn skip_preamble(blocks: &mut Blocks, options: &Options) -> Result<Option<u8>> {
     let mut announced = None;
     loop {
-        let to_skip = (options.skip_rows.unwrap_or(0) + 1).saturating_sub(blocks.line) as usize;
+        let to_skip = options.skip_rows.unwrap_or(0).saturating_sub(blocks.line - 1) as usize;
         let is_first = blocks.line == 1;
-        let count = if is_first { 1 } else { to_skip.max(1) };
-        let lines = blocks.peek(HEAD_BYTES, |bytes, _| lines::ends(bytes).take(count).last().unwrap_or(0))?;
+        let lines = blocks.peek(HEAD_BYTES, |bytes, _| {
+            let blank = bytes.len() - bytes.trim_ascii_start().len();
+            let empty_lines = lines::ends(bytes).take_while(|end| *end <= blank).count();
+            let count = if is_first {
+                1
+            } else if to_skip > 0 {
+                to_skip
+            } else {
+                empty_lines.max(1)
+            };
+            lines::ends(bytes).take(count).last().unwrap_or(0)
+        })?;
         match *lines {
             [] => return Ok(announced),
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..]
@@ -183,7 +193,7 @@ impl<'a> Reading<'a> {
         width > 1 && !sparse && self.mostly_have(&self.records[1..], width)
     }
 
-    /// A later record that is all names, fuller than those above it and as wide as those below.
+    /// A later record that reads as names, fuller than those above it and as wide as those below.
     fn header_under_title(&self) -> Option<&Record> {
         let is_name = |field| {
             Guess::of_text(self.index.value(&self.index.field(field), self.text, &mut String::new())) == Guess::Anything
@@ -193,7 +203,9 @@ impl<'a> Reading<'a> {
             let (record, below) = (&self.records[at], &self.records[at + 1..]);
             let (above, filled) = (fullest, self.filled(record));
             fullest = fullest.max(filled);
-            let names = filled + 1 >= record.fields.len() && record.fields.clone().all(is_name);
+            // Under a lone title, a header may have years or other numbers for names.
+            let named = if above == 1 { 1 } else { record.fields.len() };
+            let names = filled + 1 >= record.fields.len() && record.fields.clone().take(named).all(is_name);
             let heads = !below.is_empty() && self.mostly_have(below, record.fields.len());
             (filled > above && names && heads).then_some(record)
         })

@@ -2,10 +2,10 @@
 
 use cofferdam_core::types::append_range;
 use cofferdam_core::{Column, Field, Result, Type};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
 use super::{DELIMITERS, delimiter, usual_delimiter};
-use crate::files::text::charset;
+use crate::files::text::charset::Charset;
 use crate::files::text::printed::Printed;
 use crate::files::text::sink::{Frame, Printer};
 use crate::{Format, SinkSettings};
@@ -48,7 +48,7 @@ impl CsvPrinter {
     fn printed<'a>(&self, column: &'a Column<'_>, is_alone: bool) -> Printed<'a> {
         let mut printed = match column.ty() {
             Type::String | Type::Json => Printed::verbatim(column),
-            _ => Printed::with(column, |value, out| value.write_text(out)),
+            _ => Printed::formatted(column, false),
         };
         // Where nothing else shows the delimiter, or the reader chooses its own, any may be taken for it.
         if is_alone || self.spreadsheet || !self.header {
@@ -77,9 +77,9 @@ fn is_unsigned_number(text: &[u8]) -> bool {
 }
 
 impl Printer for CsvPrinter {
-    fn frame(&self, fields: &[Field], encoding: &'static Encoding) -> Frame<String> {
+    fn frame(&self, fields: &[Field], charset: &Charset) -> Frame<String> {
         let mut opening = String::new();
-        if charset::is_utf16(encoding) || (self.spreadsheet && encoding == UTF_8) {
+        if charset.is_utf16() || (self.spreadsheet && charset.encoding == UTF_8) {
             opening.push('\u{FEFF}');
         }
         if self.header {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use cofferdam_core::types::{Layout, excerpt};
+use cofferdam_core::types::{Cell, Layout, excerpt};
 use cofferdam_core::{Builder, Chunk, Decoded, Error, Reader, Result, Type};
 use indexmap::IndexMap;
 
 use super::Options;
 use super::header::Header;
-use super::scan::{FieldText, Index, Record, whole_records};
+use super::scan::{FieldText, Fields, Index, Record, whole_records};
 use crate::files::text::block::{Block, Misfits, Numbering, Records, Text};
 use crate::files::text::blocks::Blocks;
-use crate::files::text::column::{Cell, Cells, TextColumn};
+use crate::files::text::column::{Cells, TextColumn};
 use crate::files::text::guess::Guess;
 use crate::files::text::source::{Sample, Table, TextFile};
 
@@ -103,13 +103,16 @@ impl Decoder {
         let mut misfits = Misfits::default();
         let build = |column: &TextColumn| {
             let ty = &column.field.ty;
+            let is_local = self.options.spelling.overrides(ty);
             let cells = CsvCells {
                 grid: &grid,
                 column,
                 position: self.positions[column.origin],
                 holds_empty: ty.layout() == Layout::Bytes && *ty != Type::Json,
-                is_local: self.options.spelling.overrides(ty),
-                scratch: String::new(),
+                rows: &grid.rows,
+                fields: grid.index.fields(),
+                needs_care: is_local || !self.options.nulls.is_empty(),
+                is_local,
             };
             column.build(grid.text, grid.rows.len(), cells, &mut misfits)
         };
@@ -136,7 +139,8 @@ impl<'a> Grid<'a> {
         for record in index.records(*header.widths.end()) {
             let fits = header.widths.contains(&record.fields.len());
             // A row of NULLs is written as delimiters alone or, in a table of one column, as an empty line.
-            let may_be_blank = options.skip_empty_rows || !fits || (columns > 1 && record.fields.len() == 1);
+            let may_be_blank =
+                options.skip_empty_rows || !fits || (*header.widths.end() > 1 && record.fields.len() == 1);
             if may_be_blank && !index.is_misquoted(&record) && record.fields.clone().all(|field| index.is_blank(field))
             {
                 continue;
@@ -192,21 +196,30 @@ fn examine(index: &Index<'_>, record: &Record, header: &Header) -> Result<(), St
     Err(format!("the row has {}, and the table has {}{hint}", count(found, "field"), count(columns, "column")))
 }
 
+#[derive(Clone, Copy)]
 struct CsvCells<'a> {
     grid: &'a Grid<'a>,
     column: &'a TextColumn,
+    rows: &'a [u32],
+    fields: Fields<'a>,
     position: usize,
     holds_empty: bool,
-    /// Whether a setting changes what plainly spelled values mean.
+    /// Whether a setting can change what a plainly spelled value means.
+    needs_care: bool,
     is_local: bool,
-    scratch: String,
 }
 
 impl Cells for CsvCells<'_> {
     #[inline(always)]
     fn get(&self, row: usize) -> Cell {
-        let field = self.grid.index.field(self.grid.rows[row] as usize + self.position);
-        if self.grid.is_null(&field, self.holds_empty) {
+        let field = self.rows[row] as usize + self.position;
+        if self.fields.span(field).is_empty() {
+            return Cell::Null;
+        }
+        let field = self.fields.get(field);
+        if !(self.needs_care | field.doubled | field.range.is_empty()) {
+            Cell::Plain(field.range)
+        } else if self.grid.is_null(&field, self.holds_empty) {
             Cell::Null
         } else if field.doubled || self.is_local {
             Cell::Other
@@ -217,12 +230,12 @@ impl Cells for CsvCells<'_> {
 
     #[inline(always)]
     fn length(&self, row: usize) -> usize {
-        self.grid.index.span(self.grid.rows[row] as usize + self.position).len()
+        self.fields.span(self.rows[row] as usize + self.position).len()
     }
 
-    fn push(&mut self, row: usize, builder: &mut Builder) -> Result<(), String> {
-        let field = self.grid.rows[row] as usize + self.position;
-        let Some(text) = self.grid.value(field, self.holds_empty, &mut self.scratch) else {
+    fn push(self, row: usize, builder: &mut Builder, scratch: &mut String) -> Result<(), String> {
+        let field = self.rows[row] as usize + self.position;
+        let Some(text) = self.grid.value(field, self.holds_empty, scratch) else {
             builder.push_null();
             return Ok(());
         };

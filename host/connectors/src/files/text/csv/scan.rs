@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::files::text::block::any_within;
 use crate::files::text::lines;
-use crate::files::text::simd::{Simd, window, with_simd};
+use crate::files::text::simd::{Simd, set_bits, window, with_simd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Dialect {
@@ -118,34 +118,81 @@ pub(super) struct FieldText {
     pub doubled: bool,
 }
 
+/// What it takes to find a field, which is little enough to stay in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a> {
+    bytes: &'a [u8],
+    quote: u8,
+    starts: &'a [u32],
+}
+
+impl Fields<'_> {
+    /// The bytes of a field, with its quotes.
+    #[inline(always)]
+    pub fn span(self, field: usize) -> Range<usize> {
+        let end = self.starts[field + 1];
+        (self.starts[field] & !DOUBLED) as usize..(end & !DOUBLED) as usize - 1
+    }
+
+    #[inline(always)]
+    pub fn get(self, field: usize) -> FieldText {
+        let Range { start, end } = self.span(field);
+        let quoted = self.bytes[start] == self.quote;
+        let range = start + usize::from(quoted)..end - usize::from(quoted);
+        FieldText { range, quoted, doubled: self.starts[field + 1] & DOUBLED != 0 }
+    }
+}
+
 impl<'a> Index<'a> {
     pub fn new(text: &'a str, dialect: Dialect) -> Self {
         let bytes = text.as_bytes();
-        let (starts, record_ends, trailing) = with_simd!(|simd| {
-            let mut starts = Vec::with_capacity(bytes.len() / 8 + 32);
-            let (mut record_ends, mut trailing) = (Vec::with_capacity(bytes.len() / 64 + 32), Vec::new());
-            let (mut scanner, mut spare, mut carry) = (Scanner::new(dialect), [0; 64], false);
-            starts.push(0);
-            for at in (0..bytes.len()).step_by(64) {
-                let found = scanner.step(simd, window(bytes, at, &mut spare));
-                let first = starts.len();
-                simd.places::<4>(found.field_ends, at as u32 + 1, &mut starts);
-                simd.places::<2>(found.record_ends, at as u32 + 1, &mut record_ends);
-                if found.doubled | found.trailing | u64::from(carry) != 0 {
-                    simd.places::<1>(found.trailing, at as u32, &mut trailing);
+        let mut index = Self {
+            bytes,
+            quote: dialect.quote.unwrap_or(0xFF),
+            starts: Vec::with_capacity(bytes.len() / 8 + 1),
+            record_ends: Vec::with_capacity(bytes.len() / 64),
+            trailing: Vec::new(),
+        };
+        index.starts.push(0);
+        with_simd!(|simd| index.scan(simd, dialect));
+        index
+    }
+
+    /// Each stretch is gathered on the stack. A vector that might have to grow would put a call in
+    /// the inner loop, and so keep its values out of registers.
+    #[inline(always)]
+    fn scan(&mut self, simd: impl Simd, dialect: Dialect) {
+        const STRETCH: usize = 32;
+        const ROOM: &str = "a stretch has room for 64 places a window";
+        let (mut scanner, mut spare, mut carry, mut at) = (Scanner::new(dialect), [0; 64], false, 0);
+        let (windows, rest) = self.bytes.as_chunks();
+        let (mut starts, mut record_ends, mut trailing) = ([0; STRETCH * 64], [0; STRETCH * 64], [0; STRETCH]);
+        for stretch in windows.chunks(STRETCH).chain([std::slice::from_ref(window(rest, 0, &mut spare))]) {
+            let (start, mut fields, mut records, mut misquoted) = (at, 0, 0, false);
+            for (window, trailing) in stretch.iter().zip(&mut trailing) {
+                let found = scanner.step(simd, window);
+                let starts = starts[fields..].first_chunk_mut().expect(ROOM);
+                fields += simd.places::<4>(found.field_ends, at + 1, starts);
+                records +=
+                    simd.places::<2>(found.record_ends, at + 1, record_ends[records..].first_chunk_mut().expect(ROOM));
+                if found.doubled != 0 || carry {
                     // The sum carries each doubled quote up to the end of its field.
                     let sum;
                     (sum, carry) = (!found.field_ends).carrying_add(found.doubled, carry);
-                    let mut ends = sum & found.field_ends;
-                    while ends != 0 {
-                        starts[first + (found.field_ends & (ends - 1) & !ends).count_ones() as usize] |= DOUBLED;
-                        ends &= ends - 1;
+                    for end in set_bits(sum & found.field_ends) {
+                        starts[(found.field_ends & ((1 << end) - 1)).count_ones() as usize] |= DOUBLED;
                     }
                 }
+                (*trailing, misquoted, at) = (found.trailing, misquoted | (found.trailing != 0), at + 64);
             }
-            (starts, record_ends, trailing)
-        });
-        Self { bytes, quote: dialect.quote.unwrap_or(0xFF), starts, record_ends, trailing }
+            self.starts.extend_from_slice(&starts[..fields]);
+            self.record_ends.extend_from_slice(&record_ends[..records]);
+            if misquoted {
+                for (window, bits) in (start..at).step_by(64).zip(trailing) {
+                    self.trailing.extend(set_bits(bits).map(|place| window + place as u32));
+                }
+            }
+        }
     }
 
     /// The records that end in a line break. They are found fastest if they have `width` fields.
@@ -180,19 +227,14 @@ impl<'a> Index<'a> {
         !self.trailing.is_empty() && any_within(&self.trailing, &record.bytes)
     }
 
-    /// The bytes of a field, with its quotes.
     #[inline(always)]
-    pub fn span(&self, field: usize) -> Range<usize> {
-        let end = self.starts[field + 1];
-        (self.starts[field] & !DOUBLED) as usize..(end & !DOUBLED) as usize - 1
+    pub fn fields(&self) -> Fields<'_> {
+        Fields { bytes: self.bytes, quote: self.quote, starts: &self.starts }
     }
 
     #[inline(always)]
     pub fn field(&self, field: usize) -> FieldText {
-        let Range { start, end } = self.span(field);
-        let quoted = self.bytes[start] == self.quote;
-        let range = start + usize::from(quoted)..end - usize::from(quoted);
-        FieldText { range, quoted, doubled: self.starts[field + 1] & DOUBLED != 0 }
+        self.fields().get(field)
     }
 
     /// The value of a field, put together in `scratch` if it has doubled quotes.

@@ -2,8 +2,8 @@
 
 use cofferdam_core::types::{append_range, write_json_string};
 use cofferdam_core::{Column, Field, Type};
-use encoding_rs::Encoding;
 
+use crate::files::text::charset::Charset;
 use crate::files::text::printed::Printed;
 use crate::files::text::sink::{Frame, Printer};
 
@@ -20,7 +20,7 @@ struct Member<'a> {
 }
 
 impl Printer for JsonPrinter {
-    fn frame(&self, _fields: &[Field], _encoding: &'static Encoding) -> Frame<String> {
+    fn frame(&self, _fields: &[Field], _charset: &Charset) -> Frame<String> {
         if !self.array {
             return Frame::default();
         }
@@ -34,11 +34,7 @@ impl Printer for JsonPrinter {
             keys.extend((start > 0).then_some(b','));
             write_json_string(&field.name, &mut keys);
             keys.push(b':');
-            let mut values = if is_string {
-                Printed::verbatim(column)
-            } else {
-                Printed::with(column, |value, out| value.write_json(out))
-            };
+            let mut values = if is_string { Printed::verbatim(column) } else { Printed::formatted(column, true) };
             if is_string {
                 values.mark([b'"', b'\\'], true);
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cofferdam_core::types::{MAX_COLUMNS, json_members};
+use cofferdam_core::types::{Cell, MAX_COLUMNS, json_members};
 use cofferdam_core::{Builder, Chunk, Decoded, Error, Reader, Result, Type};
 use serde::de::IgnoredAny;
 
@@ -11,7 +11,7 @@ use super::framing::{Cut, Framing};
 use super::members::{Sorter, Span, syntax_fault};
 use crate::files::text::block::{Block, Misfits, Numbering, Records, Text};
 use crate::files::text::blocks::Blocks;
-use crate::files::text::column::{Cell, Cells, TextColumn};
+use crate::files::text::column::{Cells, TextColumn};
 use crate::files::text::guess::{Guess, is_number};
 use crate::files::text::simd::with_simd;
 use crate::files::text::source::{Sample, Table, TextFile};
@@ -152,6 +152,7 @@ fn decode(block: &Block, ranges: Vec<Range<u32>>, table: &Table, numbering: Numb
     block.finish(records, columns, misfits, numbering)
 }
 
+#[derive(Clone, Copy)]
 struct JsonCells<'a> {
     text: &'a str,
     /// `width` spans for each row.
@@ -190,7 +191,7 @@ impl Cells for JsonCells<'_> {
         self.span(row).range().len()
     }
 
-    fn push(&mut self, row: usize, builder: &mut Builder) -> Result<(), String> {
+    fn push(self, row: usize, builder: &mut Builder, _scratch: &mut String) -> Result<(), String> {
         let (json, ty) = (&self.text[self.span(row).range()], &self.column.field.ty);
         let Some(guess) = self.column.guess else {
             // The builder checks strings, and all that goes into a JSON column.

@@ -52,6 +52,7 @@ fn a_title_is_named_with_the_setting_that_skips_it() {
     for title in ["Sales\n\n", "Sales;;\n;;\n", "Sales, March\nby region\n"] {
         assert_says(&refusal(format!("{title}id;name;sum\n1;a;2\n2;b;3\n")), &["a.csv line 1", "`skip_rows: 2`"]);
     }
+    assert_says(&refusal("Sales\nland;2023;2024\nfr;1;2\n"), &["`skip_rows: 1`"]);
     assert_eq!(read("a.csv", "tags\na|b\nc|d\n", json!({"skip_rows": 0})).unwrap().columns, ["tags string"]);
 }
 

@@ -111,6 +111,10 @@ fn a_character_that_the_encoding_lacks_refuses_its_row() {
     assert_eq!(bytes, b"s\n\x82\xA0\nb\n");
     assert_eq!(refused.iter().map(|refusal| refusal.row).collect::<Vec<_>>(), [1, 2]);
     assert_says(&refused[0].reason, &["U+1F600", "`encoding:`"]);
+    let (fields, batch) = table(&[("s", "string", vec![Some("a"), Some("é"), Some("€")])]);
+    let refused =
+        |label| write("a.csv", json!({ "encoding": label }), &fields, std::slice::from_ref(&batch)).unwrap().1.len();
+    assert_eq!(["windows-1252", "latin1", "ascii"].map(refused), [0, 1, 2]);
 }
 
 #[test]
