@@ -15,7 +15,8 @@ pub fn describe(job: &Job, host: &Host) -> Result<String> {
         let key = if source.key().contains(&field.name) { "key" } else { "" };
         vec![printable(&field.name), printable(&field.ty.to_string()), key.to_owned()]
     };
-    let mut text = format!("source\n{}", table::layout(&source.fields().iter().map(column).collect::<Vec<_>>(), 0..0));
+    let mut text =
+        format!("source\n{}", table::layout(&pipeline.chain.input.iter().map(column).collect::<Vec<_>>(), 0..0));
     for stage in &pipeline.chain.stages {
         text += &node(stage);
     }

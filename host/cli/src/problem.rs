@@ -23,7 +23,7 @@ pub fn report(error: &Error, file: Option<&JobFile>) -> ExitCode {
     // A wrapped message could not be searched for in a log.
     let rendered = GraphicalReportHandler::new_themed(theme)
         .with_wrap_lines(false)
-        .with_context_lines(0)
+        .with_context_lines(1)
         .render_report(&mut text, &*report);
     crate::say(if rendered.is_ok() { text.trim() } else { &error.message });
     ExitCode::from(if error.kind == ErrorKind::Job { 2 } else { 1 })

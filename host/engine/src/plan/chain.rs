@@ -8,6 +8,8 @@ use crate::{Host, Job};
 
 pub struct Chain {
     pub source: Box<dyn Source>,
+    /// The source's columns as the nodes know them, even where it is then asked for their text.
+    pub input: Vec<Field>,
     pub stages: Vec<Stage>,
     /// The source's key under its names at the end of the chain. Empty if part of it is dropped.
     pub key: Vec<String>,
@@ -17,7 +19,8 @@ impl Chain {
     pub(crate) fn plan(job: &Job, host: &Host) -> Result<Self> {
         let source =
             cofferdam_connectors::source(&job.settings.source, &job.base).map_err(|error| error.at("source"))?;
-        let mut chain = Self { key: source.key().to_vec(), source, stages: Vec::new() };
+        let mut chain =
+            Self { key: source.key().to_vec(), input: source.fields().to_vec(), source, stages: Vec::new() };
         let mut programs = Programs::new(job, host);
         for (at, settings) in job.settings.transforms.iter().enumerate() {
             let stage = Stage::plan(at + 1, settings, chain.output(), &mut programs)
@@ -30,6 +33,6 @@ impl Chain {
 
     /// The columns that leave the last node.
     pub fn output(&self) -> &[Field] {
-        self.stages.last().map_or(self.source.fields(), |stage| &stage.output)
+        self.stages.last().map_or(&self.input, |stage| &stage.output)
     }
 }
