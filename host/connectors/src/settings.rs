@@ -3,7 +3,7 @@
 use cofferdam_core::{Error, Result, Type};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// Where rows come from.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -37,10 +37,11 @@ pub struct SourceSettings {
     pub skip_rows: Option<u64>,
     /// CSV: whether to leave out rows in which every field is empty. By default they are rows of NULLs.
     pub skip_empty_rows: Option<bool>,
-    /// CSV: a text, or a list of texts, that stands for NULL as an empty field does, such as `'NULL'` or `'\N'`.
-    #[serde(default, deserialize_with = "null_markers", skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<NullMarkers>")]
-    pub null: Option<Vec<String>>,
+    /// CSV: the texts that stand for NULL as an empty field does, such as `['NULL', '\N']`.
+    #[serde(default, deserialize_with = "null_markers")]
+    pub nulls: Option<Vec<String>>,
+    /// CSV: whether to remove the spaces around values that are not in quotes.
+    pub trim: Option<bool>,
     /// CSV: whether numbers are written as `1,5`.
     pub decimal_comma: Option<bool>,
     /// CSV: how to read a date such as `01/02/2024`. By default it is text.
@@ -118,19 +119,14 @@ pub enum DateOrder {
     Mdy,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "`null` takes a text or a list of texts; put each in quotes, as in 'NULL'")]
-enum NullMarkers {
-    One(String),
-    Several(Vec<String>),
-}
-
 /// In YAML a bare `NULL` is no value at all, which must not pass for a setting that was left out.
 fn null_markers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
-    Ok(Some(match NullMarkers::deserialize(deserializer)? {
-        NullMarkers::One(marker) => vec![marker],
-        NullMarkers::Several(markers) => markers,
-    }))
+    match Vec::deserialize(deserializer)? {
+        markers if markers.is_empty() => {
+            Err(de::Error::custom("`nulls` takes a list of texts in quotes, such as ['NULL']"))
+        }
+        markers => Ok(Some(markers)),
+    }
 }
 
 /// Refuses each setting that is given but not among `allowed`, so that none is silently ignored.

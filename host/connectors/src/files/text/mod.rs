@@ -32,8 +32,17 @@ use crate::{Compression, Format, SinkSettings, SourceSettings};
 
 pub(super) fn source(settings: &SourceSettings, format: Format, files: Vec<InputFile>) -> Result<Box<dyn Source>> {
     const ANY: &[&str] = &["types", "format", "compression", "encoding"];
-    const CSV: &[&str] =
-        &["delimiter", "quote", "header", "skip_rows", "skip_empty_rows", "null", "decimal_comma", "date_order"];
+    const CSV: &[&str] = &[
+        "delimiter",
+        "quote",
+        "header",
+        "skip_rows",
+        "skip_empty_rows",
+        "nulls",
+        "trim",
+        "decimal_comma",
+        "date_order",
+    ];
     let syntax: Box<dyn Syntax> = if matches!(format, Format::Csv | Format::Tsv) {
         allow_only(settings, "a CSV file", &[ANY, CSV].concat())?;
         Box::new(csv::Csv::new(settings, format)?)

@@ -35,6 +35,7 @@ struct Options {
     skip_rows: Option<u64>,
     skip_empty_rows: bool,
     nulls: Vec<String>,
+    trim: bool,
     spelling: Spelling,
 }
 
@@ -52,7 +53,8 @@ impl Csv {
             header: settings.header.unwrap_or(true),
             skip_rows: settings.skip_rows,
             skip_empty_rows: settings.skip_empty_rows.unwrap_or(false),
-            nulls: settings.null.clone().unwrap_or_default(),
+            nulls: settings.nulls.clone().unwrap_or_default(),
+            trim: settings.trim.unwrap_or(false),
             spelling: Spelling {
                 decimal_comma: settings.decimal_comma.unwrap_or(false),
                 date_order: settings.date_order,

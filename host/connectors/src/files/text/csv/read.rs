@@ -111,7 +111,7 @@ impl Decoder {
                 holds_empty: ty.layout() == Layout::Bytes && *ty != Type::Json,
                 rows: &grid.rows,
                 fields: grid.index.fields(),
-                needs_care: is_local || !self.options.nulls.is_empty(),
+                needs_care: is_local || self.options.trim || !self.options.nulls.is_empty(),
                 is_local,
             };
             column.build(grid.text, grid.rows.len(), cells, &mut misfits)
@@ -161,17 +161,22 @@ impl<'a> Grid<'a> {
         (Self { text: &text.text, index, rows, options }, records)
     }
 
-    /// Quotes make a field text, but only in a column that `holds_empty` text.
+    /// A field as the settings have it read, unless it is NULL. Quotes make a field text, but only
+    /// in a column that `holds_empty` text.
     #[inline(always)]
-    fn is_null(&self, field: &FieldText, holds_empty: bool) -> bool {
-        let is_marker =
-            || self.options.nulls.iter().any(|marker| marker.as_bytes() == &self.text.as_bytes()[field.range.clone()]);
-        !(field.quoted && holds_empty) && (field.range.is_empty() || (!self.options.nulls.is_empty() && is_marker()))
+    fn unless_null(&self, mut field: FieldText, holds_empty: bool) -> Option<FieldText> {
+        let mut bytes = &self.text.as_bytes()[field.range.clone()];
+        if self.options.trim && !field.quoted {
+            let start = field.range.end - bytes.trim_ascii_start().len();
+            bytes = bytes.trim_ascii();
+            field.range = start..start + bytes.len();
+        }
+        let is_null = bytes.is_empty() || self.options.nulls.iter().any(|marker| marker.as_bytes() == bytes);
+        (!is_null || (field.quoted && holds_empty)).then_some(field)
     }
 
     fn value<'b>(&'b self, field: usize, holds_empty: bool, scratch: &'b mut String) -> Option<&'b str> {
-        let field = self.index.field(field);
-        (!self.is_null(&field, holds_empty)).then(|| self.index.value(&field, self.text, scratch))
+        Some(self.index.value(&self.unless_null(self.index.field(field), holds_empty)?, self.text, scratch))
     }
 }
 
@@ -206,6 +211,7 @@ struct CsvCells<'a> {
     holds_empty: bool,
     /// Whether a setting can change what a plainly spelled value means.
     needs_care: bool,
+    /// Whether even a plain number must be respelled.
     is_local: bool,
 }
 
@@ -218,13 +224,12 @@ impl Cells for CsvCells<'_> {
         }
         let field = self.fields.get(field);
         if !(self.needs_care | field.doubled | field.range.is_empty()) {
-            Cell::Plain(field.range)
-        } else if self.grid.is_null(&field, self.holds_empty) {
-            Cell::Null
-        } else if field.doubled || self.is_local {
-            Cell::Other
-        } else {
-            Cell::Plain(field.range)
+            return Cell::Plain(field.range);
+        }
+        match self.grid.unless_null(field, self.holds_empty) {
+            None => Cell::Null,
+            Some(field) if field.doubled || self.is_local => Cell::Other,
+            Some(field) => Cell::Plain(field.range),
         }
     }
 

@@ -40,7 +40,9 @@ impl Spelling {
     /// The setting that might let `text` be read as `ty`.
     pub fn remedy(self, text: &str, ty: &Type) -> Option<String> {
         if ["NULL", "\\N", "NA", "N/A", "#N/A", "None", "-"].iter().any(|marker| text.eq_ignore_ascii_case(marker)) {
-            Some(format!("if it stands for NULL, set `null: '{text}'`"))
+            Some(format!("if it stands for NULL, set `nulls: ['{text}']`"))
+        } else if text.trim_ascii() != text {
+            Some("to remove the spaces around values, set `trim: true`".into())
         } else if ty.is_number() && text.contains(',') && !self.decimal_comma {
             Some("if the comma is the decimal mark, set `decimal_comma: true`".into())
         } else if is_dated(ty) && self.date_order.is_none() && year_first(text, DateOrder::Dmy).is_some() {

@@ -53,8 +53,10 @@ pub(super) fn syntax_fault(record: &str) -> Option<String> {
     }
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    let line = if error.line() > 1 { format!(" of its line {}", error.line()) } else { String::new() };
-    Some(format!("the row is not valid JSON: {cause}, at byte {}{line}", error.column()))
+    let line = record.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let place = if error.is_eof() { String::new() } else { format!(", at {}", excerpt(rest)) };
+    Some(format!("the row is not valid JSON: {cause}{place}"))
 }
 
 /// Sorts members into columns.

@@ -41,6 +41,7 @@ fn files_as_people_save_them_give_the_same_rows() {
     for (text, settings) in [
         (&b"id,name\n1,Zo\xEB\n2,\"a,b\"\n"[..], json!({"encoding": "windows-1252"})),
         ("\"Title\n\nid,name\n1,Zoë\n,\n2,\"a,b\"\n".as_bytes(), json!({"skip_rows": 2, "skip_empty_rows": true})),
+        ("id, name\n 1, Zoë \n2 ,\"a,b\"\n".as_bytes(), json!({"trim": true})),
         ("id name\n1 'Zoë'\n2 a,b\n".as_bytes(), json!({"delimiter": " ", "quote": "'"})),
     ] {
         assert_eq!(read("a.csv", text, settings).unwrap().clean(), clean);
@@ -69,7 +70,7 @@ fn null_and_the_empty_string_stay_apart() {
     let text = "n,s\n1,\n2,\"\"\n\"\",\"\\N\"\n4,NULL\n,\n";
     let rows = |read: Read| read.clean().concat().replace(['"', '\\'], "");
     assert_eq!(rows(csv(text)), "{n:1,s:null}{n:2,s:}{n:null,s:N}{n:4,s:NULL}{n:null,s:null}");
-    let marked = read("a.csv", text, json!({"null": ["NULL", "\\N"]})).unwrap();
+    let marked = read("a.csv", text, json!({"nulls": ["NULL", "\\N"]})).unwrap();
     assert_eq!(rows(marked), "{n:1,s:null}{n:2,s:}{n:null,s:N}{n:4,s:null}{n:null,s:null}");
     assert_eq!(rows(csv("s\r\na\r\n\r\n\"\"\r\n")), "{s:a}{s:null}{s:}");
 }
@@ -110,7 +111,7 @@ fn a_late_value_that_breaks_a_guess_names_the_remedy() {
         ("1", "-0", "{ v: string }"),
         ("1", "1.5", "{ v: \"decimal(15,1)\" }"),
         ("1.25", "1.125", "{ v: \"decimal(15,3)\" }"),
-        ("1", "NULL", "`null: 'NULL'`"),
+        ("1", "NULL", "`nulls: ['NULL']`"),
         ("true", "1", "{ v: string }"),
         ("2024-01-02", "2024/01/03", "{ v: string }"),
     ] {

@@ -47,6 +47,7 @@ fn a_record_that_cannot_be_a_row_is_kept_with_its_cause() {
         (r#"{"n":"1"}"#, "`types: { n: json }`"),
         (r#"{"s":1}"#, "`types: { s: json }`"),
         (r#"{"n":007}"#, "not valid JSON"),
+        (r#"{"n":NaN}"#, "at \"NaN}\""),
         (r#"{"j":[1,]}"#, "not valid JSON"),
         (r#"{"n":1"#, "not valid JSON"),
         ("[1]", "must be a JSON object"),
