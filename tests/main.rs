@@ -3,3 +3,4 @@
 //! Modules behind the `servers` feature need what `cargo xtask test` installs and starts.
 
 mod project;
+mod text_files;

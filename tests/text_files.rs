@@ -1,0 +1,98 @@
+//! CSV and JSON files, as users bring them.
+
+use crate::project::{Outcome, Project};
+
+fn copy(project: &Project, from: &str, to: &str) -> Outcome {
+    project.cofferdam(&["run", "--from", from, "--to", to])
+}
+
+/// Rows enough to outlast the sample and to fill several batches, each with a quoted line break.
+fn many_rows() -> String {
+    (0..20_000).map(|id| format!("{id},{}.5,\"say \"\"{id}\"\",\n{}\"\n", id % 100, "é".repeat(id % 90))).collect()
+}
+
+#[test]
+fn csv_to_csv_keeps_every_spelling() {
+    let text = "zip,id,price,at,ok,note\n\
+                00123,12345678901234567890,1.10,2024-01-02T03:04:05+01:00,TRUE,\"\"\n\
+                7,1,2.5,2024-01-02T03:04:05.50Z,false,\n\
+                ,,,,,\n";
+    let project = Project::new();
+    copy(project.write("in.csv", text), "in.csv", "out.csv").succeeds();
+    assert_eq!(project.read("out.csv"), text);
+}
+
+#[test]
+fn json_to_json_keeps_every_spelling() {
+    let sampled = "{\"n\":1.5,\"s\":\"\\u00e9\",\"j\":{\"a\": [1.0]}}\n{\"n\":2.25,\"s\":\"\",\"j\":null}\n";
+    let text = sampled.repeat(20_000) + "{\"n\":1.125E+400,\"s\":7,\"j\":[]}\n";
+    let project = Project::new();
+    copy(project.write("in.jsonl", &text), "in.jsonl", "array.json").succeeds();
+    copy(&project, "array.json", "out.jsonl").succeeds();
+    assert!(project.read("out.jsonl") == text);
+}
+
+#[test]
+fn rows_keep_their_order_through_every_format() {
+    let text = format!("id,price,note\n{}", many_rows());
+    let project = Project::new();
+    project.write("a.csv", &text);
+    for step in ["a.csv", "b.tsv.gz", "c.jsonl.zst", "d.json.gz", "e.csv"].windows(2) {
+        copy(&project, step[0], step[1]).succeeds();
+    }
+    assert!(project.read("e.csv") == text);
+}
+
+#[test]
+fn standard_input_is_read_once_and_whole() {
+    let text = format!("id,price,note\n{}", many_rows());
+    let arguments = ["run", "--from", "-", "--to", "-", "--format", "csv"];
+    assert!(Project::new().pipe(&arguments, text.as_bytes()).succeeds().stdout == text);
+}
+
+#[test]
+fn a_late_value_is_named_with_the_setting_that_mends_it() {
+    let project = Project::new();
+    project.write("in.csv", format!("id,price,note\n{}007,1.5,x\n", many_rows()));
+    copy(&project, "in.csv", "out.jsonl").exits(1, &["in.csv line 40002", "\"007\"", "types: { id: string }"]);
+    assert!(!project.path("out.jsonl").exists());
+    project.run("source: { url: in.csv, types: { id: string } }\nsink: { url: out.jsonl }").succeeds();
+    assert!(project.read("out.jsonl").ends_with("{\"id\":\"007\",\"price\":1.5,\"note\":\"x\"}\n"));
+}
+
+#[test]
+fn malformed_records_become_dirty_rows() {
+    let project = Project::new();
+    project.write("in.csv", b"a,b\n1,x\n2\n3,caf\xE9\n4,y\n");
+    let outcome = project.run("source: { url: in.csv }\nsink: { url: out.csv }\ndirty: { limit: 2 }").succeeds();
+    assert_eq!(outcome.counts(), [4, 0, 2, 0, 2, 0]);
+    assert_eq!(project.read("out.csv"), "a,b\n1,x\n4,y\n");
+    let dirty: Vec<_> = project.dirty().iter().map(ToString::to_string).collect();
+    assert!(dirty[0].contains("in.csv line 3") && dirty[1].contains("`encoding:`"), "{dirty:?}");
+}
+
+#[test]
+fn a_spreadsheet_export_is_read_with_its_settings() {
+    let project = Project::new();
+    project.write("in.csv", b"Ums\xE4tze;;\r\nOrt;Tag;Betrag\r\nK\xF6ln;01.02.2024;-1,50\r\n=A1;NULL;-999\r\n;;\r\n");
+    copy(&project, "in.csv", "out.csv").exits(2, &["skip_rows: 1"]);
+    let source = "source: { url: in.csv, encoding: windows-1252, skip_rows: 1, skip_empty_rows: true,\n  \
+                  decimal_comma: true, date_order: dmy, nulls: ['NULL', -999] }";
+    project.run(&format!("{source}\nsink: {{ url: out.jsonl }}")).succeeds();
+    assert_eq!(
+        project.read("out.jsonl"),
+        "{\"Ort\":\"Köln\",\"Tag\":\"2024-02-01\",\"Betrag\":-1.50}\n{\"Ort\":\"=A1\",\"Tag\":null,\"Betrag\":null}\n"
+    );
+    project.run(&format!("{source}\nsink: {{ url: out.csv, spreadsheet: true, delimiter: ';' }}")).succeeds();
+    assert_eq!(project.read("out.csv"), "\u{FEFF}Ort;Tag;Betrag\r\nKöln;01.02.2024;\"-1,50\"\r\n\"'=A1\";;\r\n");
+}
+
+#[test]
+fn a_mistaken_setting_points_at_its_line() {
+    let project = Project::new();
+    project.write("in.csv", "amount\n1\n");
+    let run = |setting: &str| project.run(&format!("source:\n  url: in.csv\n  {setting}\nsink: {{ url: out.csv }}"));
+    run("types: { amout: int64 }").exits(2, &["job.yaml:3", "did you mean `amount`"]);
+    run("nulls: NULL").exits(2, &["job.yaml:3", "['NULL']"]);
+    run("encoding: klingon").exits(2, &["job.yaml:3", "windows-1252"]);
+}
