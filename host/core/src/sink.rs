@@ -1,6 +1,6 @@
 //! What the engine needs from a place that rows go to.
 
-use crate::{Batch, Field, Rejection, Result};
+use crate::{Batch, Field, Rejection, Result, Type};
 
 /// One target table. Its methods run on worker threads and may block.
 pub trait Sink: Send + Sync {
@@ -8,9 +8,10 @@ pub trait Sink: Send + Sync {
     /// The engine casts to these. `key` is the source's primary key, as far as it survived.
     fn plan(&mut self, input: &[Field], key: &[String]) -> Result<Vec<Field>>;
 
-    /// Whether the target holds all values as untyped text.
-    fn is_text(&self) -> bool {
-        false
+    /// If the target has no types of its own, the type whose text it writes as it stands: `string`
+    /// for CSV, `json` for JSON.
+    fn text_type(&self) -> Option<Type> {
+        None
     }
 
     /// Whether rows leave as they are written, so that a failed run cannot take them back.

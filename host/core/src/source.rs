@@ -1,6 +1,6 @@
 //! What the engine needs from a place that rows come from.
 
-use crate::{Batch, Field, Result};
+use crate::{Batch, Field, Result, Type};
 
 /// The largest row that a source accepts.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
@@ -14,15 +14,16 @@ pub trait Source: Send + Sync {
         &[]
     }
 
-    /// The columns whose type was guessed from text, and whose text can be had as it stood.
-    fn guessed(&self) -> Vec<usize> {
+    /// The columns whose type was guessed from text, and whose text can be had as it stood, as
+    /// values of a sink's [`text_type`](crate::Sink::text_type).
+    fn guessed(&self, _text: &Type) -> Vec<usize> {
         Vec::new()
     }
 
     /// Asks for the text of some [`guessed`](Source::guessed) columns, so that a copy to a text
-    /// format spells them as the input did. Those in `instead` become string columns. Those in
-    /// `beside` keep their type, and batches gain one string column for each, past the last field.
-    fn keep_text(&mut self, _instead: &[usize], _beside: &[usize]) {}
+    /// format spells them as the input did. Those in `instead` take the type `text`. Those in
+    /// `beside` keep their type, and batches gain one `text` column for each, past the last field.
+    fn keep_text(&mut self, _text: &Type, _instead: &[usize], _beside: &[usize]) {}
 
     /// The parts of the table, in row order.
     fn splits(&self) -> Result<Vec<Split>>;

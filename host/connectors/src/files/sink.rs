@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cofferdam_core::{Batch, Error, Field, Load, Part, Result, Sink};
+use cofferdam_core::{Batch, Error, Field, Load, Part, Result, Sink, Type};
 
 use super::output::{Output, Target};
 use super::{format_of, input, parquet, split_compression, text};
@@ -25,7 +25,7 @@ pub(super) trait Encoder: Send + Sync {
 struct FileSink {
     target: Target,
     format: Box<dyn FileFormat>,
-    is_text: bool,
+    kind: Format,
     fields: Vec<Field>,
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path
         Format::Parquet => parquet::format(settings)?,
         text => text::format(settings, text, settings.compression.unwrap_or(split_compression(&settings.url).0))?,
     };
-    Ok(Box::new(FileSink { target, format, is_text: matches!(kind, Format::Csv | Format::Tsv), fields: Vec::new() }))
+    Ok(Box::new(FileSink { target, format, kind, fields: Vec::new() }))
 }
 
 impl Sink for FileSink {
@@ -60,8 +60,12 @@ impl Sink for FileSink {
         Ok(self.fields.clone())
     }
 
-    fn is_text(&self) -> bool {
-        self.is_text
+    fn text_type(&self) -> Option<Type> {
+        match self.kind {
+            Format::Csv | Format::Tsv => Some(Type::String),
+            Format::Jsonl | Format::Json => Some(Type::Json),
+            Format::Parquet => None,
+        }
     }
 
     fn is_stream(&self) -> bool {

@@ -65,7 +65,7 @@ impl Pipeline {
             }
             routes.push(ColumnRoute { column, from: field.ty, to });
         }
-        if sink.is_text() && keep_spellings(&mut chain, &mut routes) {
+        if sink.text_type().is_some_and(|text| keep_spellings(&mut chain, &mut routes, &text)) {
             let as_text: Vec<_> = routes.iter().map(|route| route.to.clone()).collect();
             sink.plan(&as_text, &[]).map_err(|error| error.at("sink"))?;
         }
@@ -75,8 +75,8 @@ impl Pipeline {
 
 /// Where text goes to text, routes each column that no node writes as the text that it was, so
 /// that a guessed type cannot respell it. Answers whether there was any.
-fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute]) -> bool {
-    let guessed = chain.source.guessed();
+fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute], text: &Type) -> bool {
+    let guessed = chain.source.guessed(text);
     // The source column that each column of the current stage's input still is.
     let mut sources: Vec<_> = (0..chain.source.fields().len()).map(Some).collect();
     let mut read = vec![false; sources.len()];
@@ -93,12 +93,12 @@ fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute]) -> bool {
     let (mut beside, width) = (Vec::new(), routes.len());
     for (route, source) in routes.iter_mut().zip(sources) {
         let Some(source) = source.filter(|source| guessed.contains(source)) else { continue };
-        (route.from, route.to.ty) = (Type::String, Type::String);
+        (route.from, route.to.ty) = (text.clone(), text.clone());
         if read[source] {
             route.column = width + beside.len();
             beside.push(source);
         }
     }
-    chain.source.keep_text(&instead, &beside);
+    chain.source.keep_text(text, &instead, &beside);
     !guessed.is_empty()
 }

@@ -141,17 +141,23 @@ impl Source for TextSource {
         &self.fields
     }
 
-    fn guessed(&self) -> Vec<usize> {
-        self.table.columns.iter().filter(|column| column.guess.is_some()).map(|column| column.origin).collect()
+    fn guessed(&self, text: &Type) -> Vec<usize> {
+        let has_text = *text == Type::String || *text == self.syntax.widest();
+        self.table
+            .columns
+            .iter()
+            .filter(|column| has_text && column.guess.is_some())
+            .map(|column| column.origin)
+            .collect()
     }
 
-    fn keep_text(&mut self, instead: &[usize], beside: &[usize]) {
+    fn keep_text(&mut self, text: &Type, instead: &[usize], beside: &[usize]) {
         let as_text =
-            |field: &Field, origin| TextColumn { field: Field::new(&field.name, Type::String), origin, guess: None };
+            |field: &Field, origin| TextColumn { field: Field::new(&field.name, text.clone()), origin, guess: None };
         let columns = &mut Arc::make_mut(&mut self.table).columns;
         for &origin in instead {
             columns[origin] = as_text(&self.fields[origin], origin);
-            self.fields[origin].ty = Type::String;
+            self.fields[origin].ty = text.clone();
         }
         columns.extend(beside.iter().map(|&origin| as_text(&self.fields[origin], origin)));
     }

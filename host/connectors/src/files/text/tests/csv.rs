@@ -133,8 +133,9 @@ fn declared_types_replace_guesses() {
 fn kept_text_is_spelled_as_in_the_file() {
     let folder = folder_with(&[("a.csv", with_late_row("a,b", "1,1.50", "007,2.5").as_bytes())]);
     let mut source = open(folder.path(), "a.csv", json!({})).unwrap();
-    assert_eq!(source.guessed(), [0, 1]);
-    source.keep_text(&[0], &[1]);
+    assert_eq!(source.guessed(&Type::String), [0, 1]);
+    assert!(source.guessed(&Type::Json).is_empty());
+    source.keep_text(&Type::String, &[0], &[1]);
     let fields = [source.fields(), &[Field::new("text", Type::String)]].concat();
     let rows = drain(&*source, &fields, 1 << 20).unwrap().clean();
     assert_eq!(rows[1100], r#"{"a":"007","b":2.50,"pad":"x","text":"2.5"}"#);
