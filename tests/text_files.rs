@@ -67,8 +67,11 @@ fn malformed_records_become_dirty_rows() {
     let outcome = project.run("source: { url: in.csv }\nsink: { url: out.csv }\ndirty: { limit: 2 }").succeeds();
     assert_eq!(outcome.counts(), [4, 0, 2, 0, 2, 0]);
     assert_eq!(project.read("out.csv"), "a,b\n1,x\n4,y\n");
-    let dirty: Vec<_> = project.dirty().iter().map(ToString::to_string).collect();
-    assert!(dirty[0].contains("in.csv line 3") && dirty[1].contains("`encoding:`"), "{dirty:?}");
+    let dirty = project.cofferdam(&["dirty", "list", "job.yaml"]).succeeds().stdout;
+    assert!(
+        ["in.csv line 3", "1 field", "in.csv line 4", "`encoding:`"].iter().all(|part| dirty.contains(part)),
+        "{dirty}"
+    );
 }
 
 #[test]
