@@ -10,9 +10,13 @@ use serde_json::value::RawValue;
 
 use crate::{Builder, Misfit, Type, Value, time};
 
+/// Folding without an early exit lets the compiler use SIMD on the common, clean text.
+fn needs_escapes(text: &[u8]) -> bool {
+    text.iter().fold(false, |found, byte| found | (*byte < 0x20) | (*byte == b'"') | (*byte == b'\\'))
+}
+
 pub fn write_json_string(text: &str, out: &mut Vec<u8>) {
-    // Folding without an early exit lets the compiler use SIMD on the common, clean text.
-    if text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+    if needs_escapes(text.as_bytes()) {
         serde_json::to_writer(out, text).expect("a Vec takes any string");
     } else {
         quoted(out, |out| out.extend_from_slice(text.as_bytes()));
@@ -71,7 +75,8 @@ impl Value<'_> {
 }
 
 pub(crate) fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
+    matches!(text.as_bytes(), [b'"', within @ .., b'"'] if !needs_escapes(within))
+        || serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// A JSON string that borrows from its source where it has no escapes.
