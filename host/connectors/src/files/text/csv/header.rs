@@ -182,8 +182,9 @@ impl<'a> Reading<'a> {
         let splits = width > 1;
         let usual = self.dialect.delimiter == options.usual_delimiter;
         let steady = splits && self.mostly_have(&self.records[1..], width);
-        // Tabs are rare in names, so a tab in the header is a delimiter.
-        (splits, steady, splits && self.dialect.delimiter == b'\t', if splits { width } else { 0 }, usual)
+        // Tabs are rare in names, and commas are common both there and in numbers.
+        let (is_tab, is_comma) = (self.dialect.delimiter == b'\t', self.dialect.delimiter == b',');
+        (splits.then_some((steady, is_tab, width, !is_comma)), usual)
     }
 
     /// Whether the first record passes for the header of those after it.

@@ -34,7 +34,9 @@ impl Printer for JsonPrinter {
             keys.extend((start > 0).then_some(b','));
             write_json_string(&field.name, &mut keys);
             keys.push(b':');
-            let mut values = if is_string { Printed::verbatim(column) } else { Printed::formatted(column, true) };
+            let on_one_line = || memchr::memchr2(b'\n', b'\r', &column.buffers().values).is_none();
+            let verbatim = is_string || (field.ty == Type::Json && on_one_line());
+            let mut values = if verbatim { Printed::verbatim(column) } else { Printed::formatted(column, true) };
             if is_string {
                 values.mark([b'"', b'\\'], true);
             }

@@ -61,6 +61,7 @@ fn a_title_is_named_with_the_setting_that_skips_it() {
 fn every_column_gets_a_name_of_its_own() {
     let names = |read: Read| read.columns.join(" ").replace(" int64", "");
     assert_eq!(names(csv(",a,a,a_2,column_1,\n1,2,3,4,5,6\n")), "column_1_2 a a_3 a_2 column_1 column_6");
+    assert_eq!(csv("price, net;count\n1,5;2\n").columns, ["price, net string", "count int64"]);
     let headless = read("a.csv", "1;2\n3;4\n", json!({"header": false})).unwrap();
     assert_eq!((headless.rows.len(), names(headless).as_str()), (2, "column_1 column_2"));
 }
