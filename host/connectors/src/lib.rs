@@ -28,10 +28,15 @@ fn connector(url: &str) -> Result<Connector<'_>> {
 }
 
 /// Opens a source and learns its columns. Relative paths start at `base`.
-pub fn source(settings: &SourceSettings, base: &Path) -> Result<Box<dyn Source>> {
+pub fn source(settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Result<Box<dyn Source>> {
     match connector(&settings.url)? {
         Connector::Files => files::source(settings, base),
-        Connector::Sqlite(path) => sqlite::source(settings, &base.join(path)),
+        Connector::Sqlite(path) => {
+            let real = |path| base.join(path).canonicalize().ok();
+            let is_also_written =
+                matches!(connector(&sink.url), Ok(Connector::Sqlite(written)) if real(written) == real(path));
+            sqlite::source(settings, &base.join(path), is_also_written)
+        }
     }
 }
 

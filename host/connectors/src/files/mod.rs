@@ -1,9 +1,11 @@
 //! Files and the standard streams, in every format.
 
+mod compress;
 mod input;
 mod output;
 mod parquet;
 mod sink;
+mod snappy;
 mod text;
 
 use std::path::Path;

@@ -17,8 +17,8 @@ pub struct Chain {
 
 impl Chain {
     pub(crate) fn plan(job: &Job, host: &Host) -> Result<Self> {
-        let source =
-            cofferdam_connectors::source(&job.settings.source, &job.base).map_err(|error| error.at("source"))?;
+        let source = cofferdam_connectors::source(&job.settings.source, &job.settings.sink, &job.base)
+            .map_err(|error| error.at("source"))?;
         let mut chain =
             Self { key: source.key().to_vec(), input: source.fields().to_vec(), source, stages: Vec::new() };
         let mut programs = Programs::new(job, host);

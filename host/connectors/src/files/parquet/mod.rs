@@ -1,13 +1,12 @@
-use cofferdam_core::{Result, Source};
+//! Parquet files.
 
-use super::input::InputFile;
-use super::sink::FileFormat;
-use crate::{SinkSettings, SourceSettings};
+mod arrays;
+mod page;
+mod read;
+mod write;
 
-pub(super) fn source(_settings: &SourceSettings, _files: Vec<InputFile>) -> Result<Box<dyn Source>> {
-    todo!()
-}
+pub(super) use read::source;
+pub(super) use write::format;
 
-pub(super) fn format(_settings: &SinkSettings) -> Result<Box<dyn FileFormat>> {
-    todo!()
-}
+/// The Arrow field metadata that names a column's type, where Parquet's own types cannot.
+const TYPE_KEY: &str = "cofferdam:type";

@@ -1,6 +1,5 @@
 //! Writes text files. Each part is printed, encoded and compressed on its own.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,11 +8,9 @@ use encoding_rs::UTF_8;
 
 use super::charset::Charset;
 use crate::Compression;
+use crate::files::compress::compress;
 use crate::files::output::Output;
 use crate::files::sink::{Encoder, FileFormat};
-
-/// Compressing takes far longer than printing, so this leans to speed.
-const GZIP_LEVEL: u32 = 3;
 
 /// What a file has besides its rows.
 #[derive(Default)]
@@ -44,21 +41,7 @@ pub(super) struct TextFormat {
 impl TextFormat {
     /// Gzip members and zstd frames may follow one another, so each part can be a whole one.
     fn compress(&self, text: Vec<u8>) -> Result<Vec<u8>> {
-        let compressed = || match self.compression {
-            Compression::Gzip => {
-                let room = Vec::with_capacity(text.len() / 2);
-                let mut encoder = flate2::write::GzEncoder::new(room, flate2::Compression::new(GZIP_LEVEL));
-                encoder.write_all(&text)?;
-                encoder.finish()
-            }
-            Compression::Zstd => {
-                let mut encoder = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                encoder.include_checksum(true)?;
-                encoder.compress(&text)
-            }
-            _ => Ok(text),
-        };
-        compressed().context(|| "cannot compress")
+        compress(text, self.compression).context(|| "cannot compress")
     }
 }
 

@@ -45,7 +45,7 @@ impl Read {
 
 fn open(folder: &Path, url: &str, mut settings: Json) -> Result<Box<dyn Source>> {
     settings["url"] = url.into();
-    crate::source(&serde_json::from_value(settings).unwrap(), folder)
+    crate::source(&serde_json::from_value(settings).unwrap(), &Default::default(), folder)
 }
 
 fn drain(source: &dyn Source, fields: &[Field], bytes: usize) -> Result<Read> {

@@ -1,0 +1,310 @@
+//! The Parquet source.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Schema, TimeUnit};
+use cofferdam_core::types::{excerpt, flatten, unflatten};
+use cofferdam_core::{
+    Batch, Chunk, Context, Decoded, Error, Field, Reader, Rejection, Result, Source, Split, Type, Unit, Unreadable,
+    arrow_type, can_cast, cast,
+};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::{ConvertedType, LogicalType};
+
+use super::{TYPE_KEY, arrays};
+use crate::SourceSettings;
+use crate::files::input::InputFile;
+use crate::settings::allow_only;
+
+const MAX_BATCH_ROWS: usize = 16_384;
+
+struct ParquetSource {
+    files: Vec<InputFile>,
+    first: Arc<Opened>,
+    fields: Arc<[Field]>,
+}
+
+/// A file whose footer has been read.
+struct Opened {
+    name: String,
+    /// A pipe's content, or the file itself.
+    open: Box<dyn Fn() -> std::io::Result<File> + Send + Sync>,
+    metadata: ArrowReaderMetadata,
+    /// The types in which the columns are decoded.
+    stored: Vec<Field>,
+    /// The INT96 timestamps, and the file as it is when they are read in nanoseconds. Their range
+    /// needs microseconds and their precision nanoseconds, so they are read both ways.
+    int96: (Vec<usize>, ArrowReaderMetadata),
+}
+
+pub(in crate::files) fn source(settings: &SourceSettings, files: Vec<InputFile>) -> Result<Box<dyn Source>> {
+    allow_only(settings, "Parquet", &["format", "types"])?;
+    let first = Opened::new(&files[0]).map_err(|error| Error::job(error.message).at("url"))?;
+    // The other files of a glob may have NULLs where this one can have none.
+    let mut fields: Vec<_> = first
+        .stored
+        .iter()
+        .map(|field| Field { nullable: field.nullable || files.len() > 1, ..field.clone() })
+        .collect();
+    for (name, ty) in settings.types.iter().flatten() {
+        let refuse = |why| Error::job(why).at(name).at("types");
+        let at = Field::find(&fields, name).map_err(refuse)?;
+        if !can_cast(&fields[at].ty, ty) {
+            return Err(refuse(format!("column `{name}` is {}, which cannot be read as {ty}", fields[at].ty)));
+        }
+        fields[at].ty = ty.clone();
+    }
+    Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into() }))
+}
+
+impl Opened {
+    fn new(file: &InputFile) -> Result<Self> {
+        let cannot_read = || format!("cannot read {} as Parquet", file.name);
+        let open: Box<dyn Fn() -> _ + Send + Sync> = match (file.path.clone(), file.size, file.compression) {
+            (Some(path), Some(_), crate::Compression::None) => Box::new(move || File::open(&path)),
+            // The footer comes last, so a stream is kept in a nameless file first.
+            _ => {
+                let mut kept = tempfile::tempfile().context(cannot_read)?;
+                std::io::copy(&mut file.stream()?.bytes, &mut kept).context(cannot_read)?;
+                Box::new(move || kept.try_clone())
+            }
+        };
+        let natural =
+            ArrowReaderMetadata::load(&open().context(cannot_read)?, ArrowReaderOptions::new()).context(cannot_read)?;
+        let (mut hints, mut stored, mut int96) = (Vec::new(), Vec::new(), Vec::new());
+        for (field, node) in natural.schema().fields().iter().zip(natural.parquet_schema().root_schema().get_fields()) {
+            let mut hint = arrays::plain(field);
+            if node.is_primitive()
+                && node.get_physical_type() == parquet::basic::Type::INT96
+                && let DataType::Timestamp(_, zone) = hint.data_type()
+            {
+                int96.push(hints.len());
+                hint =
+                    Arc::new((*hint).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())));
+            }
+            let is_uuid = node.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid);
+            let ty = arrays::column_type(hint.data_type()).map(|ty| if is_uuid { Type::String } else { ty });
+            let ty = ty.ok_or_else(|| {
+                Error::job(format!(
+                    "{}: the type of column `{}`, {}, is not supported",
+                    file.name,
+                    field.name(),
+                    hint.data_type()
+                ))
+            })?;
+            let is_json = node.get_basic_info().converted_type() == ConvertedType::JSON;
+            let named =
+                field.metadata().get(TYPE_KEY).and_then(|name| name.parse().ok()).or(is_json.then_some(Type::Json));
+            let ty = named.filter(|named| arrow_type(named) == arrow_type(&ty)).unwrap_or(ty);
+            stored.push(Field { name: field.name().clone(), ty, nullable: field.is_nullable() });
+            hints.push(hint);
+        }
+        unflatten(flatten(&stored)).context(cannot_read)?;
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(hints)));
+        let metadata = ArrowReaderMetadata::try_new(natural.metadata().clone(), options).context(cannot_read)?;
+        let in_nanos = ArrowReaderMetadata::try_new(
+            natural.metadata().clone(),
+            ArrowReaderOptions::new().with_skip_arrow_metadata(true),
+        )
+        .context(cannot_read)?;
+        Ok(Self { name: file.name.clone(), open, metadata, stored, int96: (int96, in_nanos) })
+    }
+
+    fn cannot_read(&self) -> String {
+        format!("cannot read {}", self.name)
+    }
+}
+
+impl ParquetSource {
+    /// One file is split by row groups, unless it came from a pipe; a glob is split by files.
+    fn by_row_group(&self) -> bool {
+        matches!(self.files.as_slice(), [only] if only.size.is_some() && only.compression == crate::Compression::None)
+    }
+}
+
+impl Source for ParquetSource {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn splits(&self) -> Result<Vec<Split>> {
+        let groups =
+            self.first.metadata.metadata().row_groups().iter().map(|group| Some(group.compressed_size() as u64));
+        let sizes: Vec<_> =
+            if self.by_row_group() { groups.collect() } else { self.files.iter().map(|file| file.size).collect() };
+        Ok(sizes.into_iter().enumerate().map(|(id, size)| Split { id, size }).collect())
+    }
+
+    fn open(&self, split: &Split) -> Result<Box<dyn Reader>> {
+        let file = if self.by_row_group() || split.id == 0 {
+            self.first.clone()
+        } else {
+            Opened::new(&self.files[split.id])?.into()
+        };
+        let differs = |why: String| {
+            Error::fatal(format!("{} does not have the columns of {}: {why}", file.name, self.first.name))
+        };
+        file.stored.iter().try_for_each(|field| Field::find(&self.fields, &field.name).map(drop)).map_err(differs)?;
+        let positions = self
+            .fields
+            .iter()
+            .map(|field| Field::find(&file.stored, &field.name))
+            .collect::<Result<_, _>>()
+            .map_err(differs)?;
+        let groups =
+            if self.by_row_group() { split.id..split.id + 1 } else { 0..file.metadata.metadata().num_row_groups() };
+        let next_row =
+            file.metadata.metadata().row_groups()[..groups.start].iter().map(|group| group.num_rows() as u64).sum();
+        Ok(Box::new(GroupReader { file, fields: self.fields.clone(), positions, groups, next_row, current: None }))
+    }
+}
+
+struct GroupReader {
+    file: Arc<Opened>,
+    fields: Arc<[Field]>,
+    /// Where each of `fields` stands in the file.
+    positions: Arc<[usize]>,
+    groups: Range<usize>,
+    next_row: u64,
+    current: Option<Group>,
+}
+
+struct Group {
+    batches: ParquetRecordBatchReader,
+    nanos: Option<ParquetRecordBatchReader>,
+    stored_bytes_per_row: f64,
+}
+
+impl GroupReader {
+    fn start(&self, group: usize, bytes: usize) -> parquet::errors::Result<Group> {
+        let Opened { open, metadata, int96: (int96, in_nanos), .. } = &*self.file;
+        let about = metadata.metadata().row_group(group);
+        let rows = about.num_rows().max(1) as usize;
+        let size = |column: &parquet::file::metadata::ColumnChunkMetaData| {
+            column
+                .uncompressed_size()
+                .max(column.unencoded_byte_array_data_bytes().unwrap_or(0))
+                .max(column.num_values().saturating_mul(4)) as usize
+        };
+        let batch_rows = (bytes / (about.columns().iter().map(size).fold(0, usize::saturating_add) / rows).max(1))
+            .clamp(1, MAX_BATCH_ROWS);
+        let builder = |metadata: &ArrowReaderMetadata| {
+            open().map(|file| {
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+                    .with_row_groups(vec![group])
+                    .with_batch_size(batch_rows)
+            })
+        };
+        let only_int96 = ProjectionMask::roots(metadata.parquet_schema(), int96.iter().copied());
+        Ok(Group {
+            batches: builder(metadata)?.build()?,
+            nanos: if int96.is_empty() { None } else { Some(builder(in_nanos)?.with_projection(only_int96).build()?) },
+            stored_bytes_per_row: about.compressed_size() as f64 / rows as f64,
+        })
+    }
+}
+
+impl Reader for GroupReader {
+    fn next(&mut self, bytes: usize) -> Result<Option<Chunk>> {
+        loop {
+            if let Some(group) = &mut self.current
+                && let Some(batch) = group.batches.next()
+            {
+                let batch = batch.context(|| self.file.cannot_read())?;
+                let nanos =
+                    group.nanos.as_mut().and_then(Iterator::next).transpose().context(|| self.file.cannot_read())?;
+                let (file, fields, positions, first_row) =
+                    (self.file.clone(), self.fields.clone(), self.positions.clone(), self.next_row);
+                self.next_row += batch.num_rows() as u64;
+                let progress = (batch.num_rows() as f64 * group.stored_bytes_per_row) as u64;
+                return Ok(Some(Chunk {
+                    progress,
+                    decode: Box::new(move || decode(file, &fields, &positions, &batch, nanos.as_ref(), first_row)),
+                }));
+            }
+            let Some(group) = self.groups.next() else { return Ok(None) };
+            self.current = Some(self.start(group, bytes).context(|| self.file.cannot_read())?);
+        }
+    }
+}
+
+fn decode(
+    file: Arc<Opened>,
+    fields: &[Field],
+    positions: &[usize],
+    raw: &RecordBatch,
+    nanos: Option<&RecordBatch>,
+    first_row: u64,
+) -> Result<Decoded> {
+    let in_column = |name: &str| format!("{}: column `{name}`", file.cannot_read());
+    let (mut stored, mut rejected) = (file.stored.clone(), Vec::new());
+    let convert =
+        |(array, field): (&ArrayRef, &Field)| arrays::convert(array, &field.ty).context(|| in_column(&field.name));
+    let mut found =
+        Batch { rows: raw.num_rows(), columns: raw.columns().iter().zip(&stored).map(convert).collect::<Result<_>>()? };
+    for (at, nanos) in file.int96.0.iter().zip(nanos.iter().flat_map(|nanos| nanos.columns())) {
+        let name = stored[*at].name.clone();
+        let wanted = &fields[Field::find(fields, &name).context(|| in_column(&name))?].ty;
+        let in_nanos = matches!(wanted, Type::Timestamp(Unit::Nanos) | Type::TimestampTz(Unit::Nanos));
+        check_int96(&name, &found.columns[*at], nanos, in_nanos, &mut rejected).context(|| in_column(&name))?;
+        if in_nanos {
+            (found.columns[*at], stored[*at].ty) =
+                (arrays::convert(nanos, wanted).context(|| in_column(&name))?, wanted.clone());
+        }
+    }
+    // What a file calls JSON is checked, by way of its text.
+    let as_text = |ty: &Type| if *ty == Type::Json { Type::String } else { ty.clone() };
+    stored.iter_mut().for_each(|field| field.ty = as_text(&field.ty));
+    let columns = fields
+        .iter()
+        .zip(positions)
+        .map(|(field, at)| cast(&found.columns[*at], &stored[*at].ty, field, &mut rejected))
+        .collect();
+    let mut batch = Batch { rows: found.rows, columns };
+
+    rejected.sort_by_key(|rejection| rejection.row);
+    rejected.dedup_by_key(|rejection| rejection.row);
+    let kept = batch.rows_except(&rejected);
+    if !rejected.is_empty() {
+        batch = batch.take(&kept)?;
+    }
+    let place = move |row: u32| format!("{} row {}", file.name, first_row + u64::from(row) + 1);
+    let unreadable = rejected.into_iter().map(|it| Unreadable {
+        place: place(it.row),
+        record: found.row_json(it.row as usize, &stored).into_bytes(),
+        reason: it.reason,
+    });
+    Ok(Decoded { batch, unreadable: unreadable.collect(), place: Box::new(move |row| place(kept[row])) })
+}
+
+/// Rejects the rows that the chosen unit would change. Nanoseconds wrap around outside their range.
+fn check_int96(
+    name: &str,
+    micros: &ArrayRef,
+    nanos: &ArrayRef,
+    in_nanos: bool,
+    rejected: &mut Vec<Rejection>,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let (micros, nanos) = (arrays::ticks(micros)?, arrays::ticks(nanos)?);
+    for row in (0..micros.len()).filter(|row| micros.is_valid(*row)) {
+        let rest = nanos.value(row).wrapping_sub(micros.value(row).wrapping_mul(1000));
+        let why = match in_nanos {
+            true if micros.value(row).checked_mul(1000).and_then(|whole| whole.checked_add(rest)).is_none() => {
+                "it lies outside the years 1678 to 2261, which nanoseconds cover".into()
+            }
+            false if rest != 0 => format!(
+                "it has nanoseconds; to keep them, give the source `types: {{ {}: timestamp_ns }}`",
+                excerpt(name)
+            ),
+            _ => continue,
+        };
+        rejected.push(Rejection { row: row as u32, reason: format!("column `{name}`: {why}") });
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! Writes all the rows of a run in one transaction.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cofferdam_core::types::excerpt;
+use cofferdam_core::{Batch, Builder, Context, Error, Field, Load, Part, Rejection, Result, Type, Value, Written};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::connect;
+use super::declared::Affinity;
+
+/// Holds a run's id from its commit until that is on record, so that after a kill in between it
+/// can be told whether the rows were written.
+const LEDGER: &str = "_cofferdam_runs";
+
+#[derive(Clone)]
+pub(super) struct Statements {
+    pub create: Option<String>,
+    pub empty_first: Option<String>,
+    pub insert: String,
+    pub fields: Vec<Field>,
+    pub affinities: Vec<Affinity>,
+}
+
+pub(super) fn is_recorded(connection: &Connection, run: &str) -> rusqlite::Result<bool> {
+    Ok(connection.table_exists(None, LEDGER)?
+        && connection.prepare(&format!("SELECT 1 FROM {LEDGER} WHERE run = ?"))?.exists([run])?)
+}
+
+pub(super) fn forget(connection: &Connection, run: &str) -> rusqlite::Result<()> {
+    if !is_recorded(connection, run)? {
+        return Ok(());
+    }
+    connection.execute_batch("BEGIN IMMEDIATE")?;
+    connection.execute(&format!("DELETE FROM {LEDGER} WHERE run = ?"), [run])?;
+    if !connection.prepare(&format!("SELECT 1 FROM {LEDGER}"))?.exists([])? {
+        connection.execute_batch(&format!("DROP TABLE {LEDGER}"))?;
+    }
+    connection.execute_batch("COMMIT")
+}
+
+struct SqliteLoad(Arc<Transaction>);
+
+struct Transaction {
+    path: PathBuf,
+    is_new_file: bool,
+    run: String,
+    statements: Statements,
+    /// For an overwrite, the foreign keys that were already broken.
+    broken_before: Option<i64>,
+    /// With whether the table has yet to be emptied.
+    connection: Mutex<(Connection, bool)>,
+}
+
+pub(super) fn begin(path: &Path, run: &str, statements: Statements) -> Result<Box<dyn Load>> {
+    let (is_new_file, overwrites) = (!path.exists(), statements.empty_first.is_some());
+    let cannot_write = || format!("cannot write {}", path.display());
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).context(cannot_write)?;
+    let open = || {
+        let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        // Emptying a table must not cascade into others, so an overwrite checks foreign keys at its end.
+        connection.pragma_update(None, "foreign_keys", !overwrites)?;
+        connection.execute_batch("PRAGMA cache_size = -32768; BEGIN IMMEDIATE")?;
+        statements.create.iter().try_for_each(|create| connection.execute_batch(create))?;
+        let broken_before = overwrites.then(|| broken_foreign_keys(&connection)).transpose()?;
+        Ok::<_, rusqlite::Error>((connection, broken_before))
+    };
+    let (connection, broken_before) = open().context(cannot_write)?;
+    let connection = Mutex::new((connection, overwrites));
+    Ok(Box::new(SqliteLoad(Arc::new(Transaction {
+        path: path.to_owned(),
+        is_new_file,
+        run: run.to_owned(),
+        statements,
+        broken_before,
+        connection,
+    }))))
+}
+
+fn broken_foreign_keys(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.query_row("SELECT count(*) FROM pragma_foreign_key_check", [], |row| row.get(0))
+}
+
+impl Transaction {
+    fn lock(&self) -> MutexGuard<'_, (Connection, bool)> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The table is emptied only once rows arrive, since the source may be reading it until then.
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let (connection, must_empty) = &mut *self.lock();
+        if connection.is_autocommit() {
+            return Err(Error::fatal(format!("the transaction on {} was rolled back", self.path.display())));
+        }
+        let mut emptying = self.statements.empty_first.iter().filter(|_| std::mem::take(must_empty));
+        emptying
+            .try_for_each(|delete| connection.execute_batch(delete))
+            .and_then(|()| work(connection))
+            .context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn insert(&self, connection: &Connection, batch: &Batch) -> rusqlite::Result<Written> {
+        let Statements { insert, fields, affinities, .. } = &self.statements;
+        let (columns, mut insert) = (batch.views(fields), connection.prepare_cached(insert)?);
+        let (mut written, mut text) = (Written::default(), Vec::new());
+        'rows: for row in 0..batch.rows {
+            let mut refuse = |reason| written.refused.push(Rejection { row: row as u32, reason });
+            for (at, column) in columns.iter().enumerate() {
+                match stored(&column.get(row), affinities[at], &mut text) {
+                    Ok(cell) => insert.raw_bind_parameter(at + 1, ToSqlOutput::Borrowed(cell))?,
+                    Err(why) => {
+                        refuse(format!("column `{}`: {why}", fields[at].name));
+                        continue 'rows;
+                    }
+                }
+            }
+            let is_about_row =
+                |code| matches!(code, ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig);
+            match insert.raw_execute() {
+                Ok(changed) => written.ignored += u64::from(changed == 0),
+                // A trigger can end the whole transaction over one row.
+                Err(error) if error.sqlite_error_code().is_some_and(is_about_row) && !connection.is_autocommit() => {
+                    refuse(error.to_string())
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(written)
+    }
+}
+
+/// What to bind so that a column of this affinity keeps `value` exactly. `text` is scratch space.
+fn stored<'a>(value: &'a Value<'_>, affinity: Affinity, text: &'a mut Vec<u8>) -> Result<ValueRef<'a>, String> {
+    let real = |number: f64| {
+        if number.is_nan() { Err("SQLite would store NaN as NULL".to_owned()) } else { Ok(ValueRef::Real(number)) }
+    };
+    let as_number = match value {
+        Value::Null => return Ok(ValueRef::Null),
+        Value::Bool(value) => return Ok(ValueRef::Integer((*value).into())),
+        Value::Int(number) => return Ok(ValueRef::Integer(*number)),
+        Value::Float(number) => return real(*number),
+        Value::Float32(number) => return real((*number).into()),
+        Value::Binary(bytes) => return Ok(ValueRef::Blob(bytes)),
+        Value::String(string) | Value::Json(string) => {
+            let number = (affinity == Affinity::Numeric)
+                .then(|| string.trim())
+                .filter(|text| !text.contains(['i', 'I', 'n', 'N']) && text.parse::<f64>().is_ok());
+            return match number {
+                Some(number) if number.parse::<i64>().ok().is_none_or(|whole| whole.to_string() != *string) => {
+                    Err(format!("the column's type would make a number of the text {}", excerpt(string)))
+                }
+                _ => Ok(ValueRef::Text(string.as_bytes())),
+            };
+        }
+        Value::Decimal(number) if affinity != Affinity::Text => match i64::try_from(number.units) {
+            Ok(whole) if number.scale == 0 => Some(ValueRef::Integer(whole)),
+            _ if number.fits(15) || Builder::new(&Type::Float64).push(*number).is_ok() => {
+                Some(ValueRef::Real(number.to_f64()))
+            }
+            _ => number.rescale(0).and_then(|whole| whole.units.try_into().ok()).map(ValueRef::Integer),
+        },
+        Value::UInt(number) if affinity != Affinity::Text => i64::try_from(*number).ok().map(ValueRef::Integer),
+        _ => None,
+    };
+    if as_number.is_none() && affinity == Affinity::Numeric && matches!(value, Value::Decimal(_) | Value::UInt(_)) {
+        return Err(format!("SQLite would round {value} to about 15 digits; declare the column as TEXT"));
+    }
+    Ok(as_number.unwrap_or_else(|| {
+        text.clear();
+        value.write_text(text);
+        ValueRef::Text(text)
+    }))
+}
+
+impl Load for SqliteLoad {
+    fn encode(&self, batch: &Batch) -> Result<Part> {
+        let (transaction, batch) = (self.0.clone(), batch.clone());
+        Ok(Part {
+            bytes: batch.bytes(),
+            write: Box::new(move || transaction.with(|connection| transaction.insert(connection, &batch))),
+        })
+    }
+
+    fn prepare(&self) -> Result<()> {
+        let broken = self.0.with(|connection| {
+            connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {LEDGER} (run TEXT)"))?;
+            connection.execute(&format!("INSERT INTO {LEDGER} VALUES (?)"), [&self.0.run])?;
+            self.0.broken_before.map_or(Ok(0), |before| Ok(broken_foreign_keys(connection)? - before))
+        })?;
+        if broken > 0 {
+            Err(Error::fatal(format!("overwriting the table would break {broken} foreign key reference(s)")))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn publish(&self) -> Result<()> {
+        self.0.with(|connection| connection.execute_batch("COMMIT"))
+    }
+
+    fn abort(&self) {
+        // If this fails, SQLite rolls back when the file is next opened.
+        let _ = self.0.lock().0.execute_batch("ROLLBACK");
+        if self.0.is_new_file && self.0.path.metadata().is_ok_and(|file| file.len() == 0) {
+            let _ = std::fs::remove_file(&self.0.path);
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Reads a table or a query, in one pass and so from one snapshot.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use cofferdam_core::types::{Misfit, excerpt, no_such};
+use cofferdam_core::{
+    Batch, Builder, Chunk, Context, Decoded, Error, Field, MAX_ROW_BYTES, Reader, Result, Source, Split, Type,
+    Unreadable, Value, to_arrow,
+};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags, Row};
+
+use super::{connect, declared, primary_key, quote, refuse_quoted_strings, table_columns};
+use crate::SourceSettings;
+use crate::settings::allow_only;
+
+/// A declared type is only a hint in SQLite, so it is tried on this many rows, or bytes.
+const SAMPLE_ROWS: usize = 1000;
+const SAMPLE_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+struct SqliteSource {
+    path: PathBuf,
+    /// What messages call the rows.
+    name: Arc<str>,
+    query: String,
+    fields: Vec<Field>,
+    key: Vec<String>,
+    /// The sink writes the same file, and could not while this reads it.
+    is_also_written: bool,
+}
+
+pub(crate) fn source(settings: &SourceSettings, path: &Path, is_also_written: bool) -> Result<Box<dyn Source>> {
+    allow_only(settings, "SQLite", &["table", "query", "where", "types"])?;
+    let unreadable = |error: rusqlite::Error| Error::job(format!("cannot read {}: {error}", path.display())).at("url");
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(unreadable)?;
+    let tables = tables(&connection).map_err(unreadable)?;
+    let (name, query, columns, setting) = match (&settings.table, &settings.query, tables.as_slice()) {
+        (None, Some(query), _) if settings.condition.is_none() => {
+            ("query".to_owned(), query.trim().trim_end_matches(';').to_owned(), Vec::new(), "query")
+        }
+        (_, Some(_), _) => return Err(Error::job("`query` takes the place of `table` and `where`").at("query")),
+        (Some(table), None, _) | (None, None, [table]) => {
+            let columns = table_columns(&connection, table).map_err(unreadable)?;
+            if columns.is_empty() {
+                return Err(Error::job(no_such("table", table, tables.iter().map(String::as_str))).at("table"));
+            }
+            let condition =
+                settings.condition.as_ref().map(|condition| format!(" WHERE (\n{condition}\n)")).unwrap_or_default();
+            (table.clone(), format!("SELECT * FROM {}{condition}", quote(table)), columns, "where")
+        }
+        (None, None, _) => {
+            return Err(Error::job(format!("it needs a `table` or a `query`; the tables are: {}", tables.join(", "))));
+        }
+    };
+    let mut fields = refuse_quoted_strings(&connection)
+        .and_then(|()| sample(&connection, &query))
+        .map_err(|error| Error::job(format!("cannot read {name}: {}", reason(&error))).at(setting))?;
+    Field::check_names(&fields).map_err(|why| Error::job(why).help("rename one with AS").at(setting))?;
+    for (field, column) in fields.iter_mut().zip(&columns) {
+        field.nullable = !column.not_null;
+    }
+    for (name, ty) in settings.types.iter().flatten() {
+        let at = Field::find(&fields, name).map_err(|why| Error::job(why).at(name).at("types"))?;
+        fields[at].ty = ty.clone();
+    }
+    Ok(Box::new(SqliteSource {
+        path: path.to_owned(),
+        name: name.into(),
+        query,
+        fields,
+        key: primary_key(&columns),
+        is_also_written,
+    }))
+}
+
+/// SQLite's own words, without the statement, which may hold a secret.
+fn reason(error: &rusqlite::Error) -> String {
+    match error {
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        rusqlite::Error::InvalidQuery => "the statement must be one that only reads rows".into(),
+        other => other.to_string(),
+    }
+}
+
+fn tables(connection: &Connection) -> rusqlite::Result<Vec<String>> {
+    let mut select = connection.prepare(
+        "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name",
+    )?;
+    select.query_map([], |row| row.get(0))?.collect()
+}
+
+/// Gives each column the first type, of its declared one and the storage classes, that holds all
+/// its sampled values as they are.
+fn sample(connection: &Connection, query: &str) -> rusqlite::Result<Vec<Field>> {
+    let mut statement = connection.prepare(query)?;
+    if !statement.readonly() || statement.column_count() == 0 {
+        return Err(rusqlite::Error::InvalidQuery);
+    }
+    let candidates = |column: rusqlite::Column<'_>| {
+        let declared = column.decl_type().and_then(declared::type_of);
+        (
+            column.name().to_owned(),
+            declared.is_some(),
+            declared.into_iter().chain([Type::Int64, Type::Float64, Type::String, Type::Binary]).collect(),
+        )
+    };
+    let mut columns: Vec<(String, bool, Vec<Type>)> = statement.columns().map(candidates).collect();
+    let (mut rows, mut count, mut bytes) = (statement.query([])?, 0, 0);
+    while count < SAMPLE_ROWS
+        && bytes < SAMPLE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        count += 1;
+        for (at, (_, is_known, types)) in columns.iter_mut().enumerate() {
+            let cell = row.get_ref(at)?;
+            bytes += size(cell);
+            *is_known |= cell != ValueRef::Null;
+            // If nothing holds this value beside the others, its row is reported when it is read.
+            if types.iter().any(|ty| holds(ty, cell)) {
+                types.retain(|ty| holds(ty, cell));
+            }
+        }
+    }
+    Ok(columns
+        .into_iter()
+        .map(|(name, is_known, mut types)| Field::new(name, if is_known { types.remove(0) } else { Type::String }))
+        .collect())
+}
+
+fn holds(ty: &Type, cell: ValueRef<'_>) -> bool {
+    let mut builder = Builder::new(ty);
+    push(&mut builder, cell).is_ok()
+        && match (cell, ty) {
+            (ValueRef::Text(_), Type::Int64 | Type::Float64 | Type::Bool) => false,
+            (ValueRef::Text(text), _) => *ty == Type::Binary || builder.finish().get(0).to_string().as_bytes() == text,
+            (ValueRef::Real(_), Type::Int64) | (ValueRef::Blob(_), Type::String | Type::Json) => false,
+            _ => true,
+        }
+}
+
+fn size(cell: ValueRef<'_>) -> usize {
+    8 + cell.as_bytes().map_or(0, <[u8]>::len)
+}
+
+fn value(cell: ValueRef<'_>) -> Value<'_> {
+    match cell {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(bytes) => simdutf8::basic::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from),
+        ValueRef::Blob(bytes) => bytes.into(),
+    }
+}
+
+fn push(builder: &mut Builder, cell: ValueRef<'_>) -> Result<(), Misfit> {
+    builder.push(value(cell))
+}
+
+impl Source for SqliteSource {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn key(&self) -> &[String] {
+        &self.key
+    }
+
+    fn splits(&self) -> Result<Vec<Split>> {
+        Ok(vec![Split { id: 0, size: None }])
+    }
+
+    fn open(&self, _: &Split) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(Cursor { source: self.clone(), chunks: None }))
+    }
+}
+
+/// A statement borrows its connection, so the two live on a thread of their own, one chunk ahead.
+struct Cursor {
+    source: SqliteSource,
+    /// `None` comes after the last chunk, so that a thread that dies is not taken for the end.
+    chunks: Option<Receiver<Result<Option<Decoded>>>>,
+}
+
+impl Reader for Cursor {
+    fn next(&mut self, bytes: usize) -> Result<Option<Chunk>> {
+        let chunks = self.chunks.get_or_insert_with(|| {
+            let ((sender, chunks), source) = (sync_channel(1), self.source.clone());
+            std::thread::spawn(move || {
+                let read = source.read(bytes, &sender).map_err(|error| reason(&error));
+                sender.send(read.map(|()| None).context(|| format!("cannot read {}", source.name))).is_ok()
+            });
+            chunks
+        });
+        let decoded = chunks.recv().context(|| format!("cannot read {}", self.source.name))??;
+        Ok(decoded.map(|decoded| Chunk { progress: 0, decode: Box::new(|| Ok(decoded)) }))
+    }
+}
+
+impl SqliteSource {
+    fn read(&self, chunk_bytes: usize, sender: &SyncSender<Result<Option<Decoded>>>) -> rusqlite::Result<()> {
+        let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut query = self.query.as_str();
+        if self.is_also_written {
+            let columns: Vec<_> = (0..self.fields.len()).map(|at| format!("c{at}")).collect();
+            connection.execute(&format!("CREATE TEMP TABLE _cofferdam_staged ({})", columns.join(", ")), [])?;
+            connection.execute(&format!("INSERT INTO temp._cofferdam_staged {query}"), [])?;
+            query = "SELECT * FROM temp._cofferdam_staged";
+        }
+        let mut statement = connection.prepare(query)?;
+        let (mut rows, mut number, mut more) = (statement.query([])?, 0_u64, true);
+        while more {
+            let mut builders: Vec<_> = self.fields.iter().map(|field| Builder::new(&field.ty)).collect();
+            let (mut numbers, mut unreadable, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while bytes < chunk_bytes {
+                let Some(row) = rows.next()? else {
+                    more = false;
+                    break;
+                };
+                number += 1;
+                match self.push_row(row, &mut builders, &mut bytes) {
+                    Ok(()) => numbers.push(number),
+                    Err(reason) => {
+                        builders.iter_mut().for_each(|builder| builder.truncate(numbers.len()));
+                        let cells = self
+                            .fields
+                            .iter()
+                            .enumerate()
+                            .map(|(at, field)| (field.name.as_str().into(), value(row.get_ref_unwrap(at))));
+                        let mut record = Vec::new();
+                        Value::Struct(cells.collect()).write_json(&mut record);
+                        bytes += record.len();
+                        unreadable.push(Unreadable { place: format!("{} row {number}", self.name), record, reason });
+                    }
+                }
+            }
+            let batch = Batch {
+                rows: numbers.len(),
+                columns: builders.into_iter().map(|builder| to_arrow(builder.finish())).collect(),
+            };
+            let name = self.name.clone();
+            let decoded =
+                Decoded { batch, unreadable, place: Box::new(move |row| format!("{name} row {}", numbers[row])) };
+            more &= sender.send(Ok(Some(decoded))).is_ok();
+        }
+        Ok(())
+    }
+
+    fn push_row(&self, row: &Row<'_>, builders: &mut [Builder], bytes: &mut usize) -> Result<(), String> {
+        let limit = *bytes + MAX_ROW_BYTES;
+        for (at, (builder, field)) in builders.iter_mut().zip(&self.fields).enumerate() {
+            let cell = row.get_ref(at).map_err(|error| error.to_string())?;
+            *bytes += size(cell);
+            if *bytes > limit {
+                return Err(format!("the row is larger than the limit of {} MiB", MAX_ROW_BYTES >> 20));
+            }
+            push(builder, cell).map_err(|misfit| {
+                let wider = if matches!(value(cell), Value::Binary(_)) { "binary" } else { "string" };
+                format!(
+                    "column `{}`: {misfit}; to read it, give the source `types: {{ {}: {wider} }}`",
+                    field.name,
+                    excerpt(&field.name)
+                )
+            })?;
+        }
+        Ok(())
+    }
+}
