@@ -2,5 +2,13 @@
 //!
 //! Modules behind the `servers` feature need what `cargo xtask test` installs and starts.
 
+mod every_type;
+mod guest;
+mod jobs;
+mod parquet;
 mod project;
+mod runs;
+mod sandbox;
+mod sqlite;
 mod text_files;
+mod web;

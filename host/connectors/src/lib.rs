@@ -31,12 +31,7 @@ fn connector(url: &str) -> Result<Connector<'_>> {
 pub fn source(settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Result<Box<dyn Source>> {
     match connector(&settings.url)? {
         Connector::Files => files::source(settings, base),
-        Connector::Sqlite(path) => {
-            let real = |path| base.join(path).canonicalize().ok();
-            let is_also_written =
-                matches!(connector(&sink.url), Ok(Connector::Sqlite(written)) if real(written) == real(path));
-            sqlite::source(settings, &base.join(path), is_also_written)
-        }
+        Connector::Sqlite(path) => sqlite::source(settings, &base.join(path), is_also_written(path, sink, base)),
     }
 }
 
@@ -51,4 +46,25 @@ pub fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Re
 /// Whether a url names a database, and so goes with a table.
 pub fn has_tables(url: &str) -> bool {
     !matches!(connector(url), Ok(Connector::Files))
+}
+
+/// Text that changes when a source's rows may have. `None` if that cannot be told, as for a pipe.
+pub fn stamp(settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Option<String> {
+    let of_file = |path: &Path| {
+        let found = path.metadata().ok().filter(|found| found.is_file())?;
+        Some(format!("{path:?} {} {:?}\n", found.len(), found.modified().ok()?))
+    };
+    match connector(&settings.url).ok()? {
+        Connector::Files => files::paths(settings, base)?.iter().map(|path| of_file(path)).collect(),
+        // The run's own writing changes such a file.
+        Connector::Sqlite(path) if is_also_written(path, sink, base) => Some(String::new()),
+        Connector::Sqlite(path) => {
+            Some(of_file(&base.join(path))? + &of_file(&base.join(format!("{path}-wal"))).unwrap_or_default())
+        }
+    }
+}
+
+fn is_also_written(database: &str, sink: &SinkSettings, base: &Path) -> bool {
+    let real = |path| base.join(path).canonicalize().ok();
+    matches!(connector(&sink.url), Ok(Connector::Sqlite(written)) if real(written) == real(database))
 }

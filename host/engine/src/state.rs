@@ -51,11 +51,17 @@ pub struct RunRecord {
     pub dirty_rows: u64,
 }
 
+/// How far a run has got once all its rows are written.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Prepared,
+    Published,
+}
+
 pub(crate) struct KilledRun {
     pub id: String,
-    pub fingerprint: String,
-    /// Its counts, if only publishing was left.
-    pub prepared: Option<Counts>,
+    pub fingerprint: Option<String>,
+    pub reached: Option<(Step, Counts)>,
 }
 
 pub struct State {
@@ -81,7 +87,7 @@ impl State {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE);
-        let options = SqliteConnectOptions::new().filename(&path).journal_mode(SqliteJournalMode::Persist);
+        let options = SqliteConnectOptions::new().filename(&path).journal_mode(SqliteJournalMode::Wal);
         Self::connect(&options.busy_timeout(Duration::from_secs(60)), path)
     }
 
@@ -137,22 +143,28 @@ impl State {
         block_on(work(&mut self.connection)).context(|| format!("cannot use the run state in {}", self.path.display()))
     }
 
-    pub(crate) fn begin(&mut self, run: &str, job: &Job) -> Result<()> {
+    pub(crate) fn begin(&mut self, run: &str, job: &Job, fingerprint: Option<&str>) -> Result<()> {
         let insert = sqlx::query(
             "INSERT INTO runs (id, job, fingerprint, params, status, started_at) VALUES (?, ?, ?, ?, 'running', ?)",
         );
         let insert = insert
             .bind(run)
             .bind(&job.name)
-            .bind(&job.fingerprint)
+            .bind(fingerprint)
             .bind(json(&job.params))
             .bind(jiff::Timestamp::now().to_string());
         self.with(async |connection| insert.execute(connection).await.map(drop))
     }
 
-    pub(crate) fn prepared(&mut self, run: &str, counts: Counts) -> Result<()> {
-        let update =
-            sqlx::query("UPDATE runs SET status = 'prepared', counts = ? WHERE id = ?").bind(json(&counts)).bind(run);
+    pub(crate) fn advance(&mut self, run: &str, step: Step, counts: Counts) -> Result<()> {
+        let status = match step {
+            Step::Prepared => "prepared",
+            Step::Published => "published",
+        };
+        let update = sqlx::query("UPDATE runs SET status = ?, counts = ? WHERE id = ?")
+            .bind(status)
+            .bind(json(&counts))
+            .bind(run);
         self.with(async |connection| update.execute(connection).await.map(drop))?;
         self.prepared = true;
         Ok(())
@@ -171,17 +183,17 @@ impl State {
 
     pub(crate) fn unfinished(&mut self, job: &str) -> Result<Vec<KilledRun>> {
         let select = sqlx::query_as(
-            "SELECT id, fingerprint, counts FROM runs WHERE job = ? AND status IN ('running', 'prepared')",
-        )
-        .bind(job);
-        let rows: Vec<(String, String, Option<String>)> =
-            self.with(async |connection| select.fetch_all(connection).await)?;
-        let killed = rows.into_iter().map(|(id, fingerprint, counts)| {
-            let prepared = counts
+            "SELECT id, fingerprint, status, counts FROM runs WHERE job = ? AND status IN ('running', 'prepared', 'published')",
+        );
+        let rows: Vec<(String, Option<String>, String, Option<String>)> =
+            self.with(async |connection| select.bind(job).fetch_all(connection).await)?;
+        let killed = rows.into_iter().map(|(id, fingerprint, status, counts)| {
+            let counts = counts
                 .map(|counts| serde_json::from_str(&counts))
                 .transpose()
                 .context(|| format!("the record of run {id} is damaged"))?;
-            Ok(KilledRun { id, fingerprint, prepared })
+            let step = if status == "published" { Step::Published } else { Step::Prepared };
+            Ok(KilledRun { id, fingerprint, reached: counts.map(|counts| (step, counts)) })
         });
         killed.collect()
     }

@@ -2,11 +2,11 @@
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     job TEXT NOT NULL,
-    -- A digest of the job file and its parameters.
-    fingerprint TEXT NOT NULL,
+    -- A digest of the job file, its parameters and the state of its source, if it adds rows.
+    fingerprint TEXT,
     -- A JSON object of the parameters that hold no secret.
     params TEXT NOT NULL,
-    -- running, prepared, succeeded, failed or interrupted
+    -- running, prepared, published, succeeded, failed or interrupted
     status TEXT NOT NULL,
     started_at TEXT NOT NULL,
     finished_at TEXT,

@@ -42,7 +42,7 @@ impl Default for Limits {
 /// Real guests need a few of each; the caps keep a flood from costing host memory.
 pub(crate) const MAX_HANDLES: usize = 1000;
 const MAX_MEMORIES: usize = 16;
-const MAX_TABLES: usize = 100;
+const MAX_TABLES: usize = 32;
 const MAX_INSTANCES: usize = 1000;
 pub(crate) const MAX_RANDOM_BYTES: u64 = 1 << 20;
 /// Enough that QuickJS reports runaway recursion itself, with the script's line.

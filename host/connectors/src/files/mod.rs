@@ -8,7 +8,7 @@ mod sink;
 mod snappy;
 mod text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cofferdam_core::{Error, Result, Source};
 pub(crate) use sink::sink;
@@ -28,6 +28,11 @@ pub(crate) fn source(settings: &SourceSettings, base: &Path) -> Result<Box<dyn S
         Format::Parquet => parquet::source(settings, files),
         text => text::source(settings, text, files),
     }
+}
+
+/// The paths that a source reads, unless it reads standard input or cannot be found.
+pub(crate) fn paths(settings: &SourceSettings, base: &Path) -> Option<Vec<PathBuf>> {
+    input::find(&settings.url, base, None).ok()?.into_iter().map(|file| file.path).collect()
 }
 
 /// The compression that a name's last extension stands for, and the name without it.

@@ -3,6 +3,7 @@
 pub(crate) mod apply;
 mod dispatch;
 mod order;
+mod recovery;
 mod report;
 mod tally;
 mod worker;
@@ -13,8 +14,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_connectors::Mode;
-use cofferdam_core::{Context, Error, ErrorKind, Load, Result, Sink};
+use cofferdam_core::{Context, Error, ErrorKind, Load, Result};
 use dispatch::Dispatch;
 use order::{Entry, Order, Ticket};
 pub use report::{Counts, NodeReport, Progress, Report, Status};
@@ -22,6 +22,7 @@ use tally::{Delivery, Tally, dirty_rows};
 
 use crate::host::lock;
 use crate::plan::open_sink;
+use crate::state::Step;
 use crate::{Host, Job, Pipeline, State};
 
 /// A chunk of this size, with all that is made of it, stays in a core's own cache.
@@ -54,7 +55,9 @@ fn start(job: &Job, host: &Host, progress: &Arc<Progress>) -> Result<Report> {
     // An invalid job must touch nothing, so new state is made only after planning.
     let mut state =
         job.state.as_deref().filter(|folder| State::exists(folder)).map(|_| State::for_run(job)).transpose()?;
-    if let Some(report) = state.as_mut().map(|state| recover(job, state, &*sink, host)).transpose()?.flatten() {
+    let fingerprint = recovery::fingerprint(job);
+    let recover = |state| recovery::recover(job, fingerprint.as_deref(), state, &*sink, host);
+    if let Some(report) = state.as_mut().map(recover).transpose()?.flatten() {
         return Ok(report);
     }
     let pipeline = Pipeline::plan(job, sink, host)?;
@@ -67,7 +70,7 @@ fn start(job: &Job, host: &Host, progress: &Arc<Progress>) -> Result<Report> {
     if job.state.is_none() {
         pipeline.sink.clear(&run)?;
     }
-    state.begin(&run, job)?;
+    state.begin(&run, job, fingerprint.as_deref())?;
     let load = match pipeline.sink.begin(&run) {
         Ok(load) => load,
         Err(error) => return state.finish(&run, Status::Failed, Counts::default(), Some(&error)).and(Err(error)),
@@ -85,29 +88,6 @@ fn start(job: &Job, host: &Host, progress: &Arc<Progress>) -> Result<Report> {
     });
     let moved = move_rows(&shared, workers, host);
     Ok(shared.conclude(job, moved, host))
-}
-
-/// Settles the runs that were killed. If one had already published the very rows that this run
-/// would add a second time, this run is its last step, and that is the report.
-fn recover(job: &Job, state: &mut State, sink: &dyn Sink, host: &Host) -> Result<Option<Report>> {
-    let mut resumed = None;
-    for killed in state.unfinished(&job.name)? {
-        let published = match killed.prepared {
-            Some(counts) if sink.was_published(&killed.id)? => Some(counts),
-            _ => None,
-        };
-        let status = if published.is_some() { Status::Succeeded } else { Status::Interrupted };
-        state.finish(&killed.id, status, published.unwrap_or_default(), None)?;
-        sink.clear(&killed.id)?;
-        let adds_again =
-            killed.fingerprint == job.fingerprint && job.settings.sink.mode.unwrap_or_default() == Mode::Insert;
-        if let Some(counts) = published.filter(|_| adds_again) {
-            (host.notices)("the last run was killed just after it wrote its rows, so they are not written again");
-            resumed =
-                Some(Report { run: Some(killed.id), counts, ..Report::unstarted(job.name.clone(), status, None) });
-        }
-    }
-    Ok(resumed)
 }
 
 /// Runs the workers until the source is used up (`true`), the run is stopped, or one fails.
@@ -170,7 +150,7 @@ impl Shared {
             if host.is_stopped() {
                 return Ok(false);
             }
-            tally.state.prepared(&tally.run, tally.counts)?;
+            tally.state.advance(&tally.run, Step::Prepared, tally.counts)?;
             self.load.publish().map(|()| true)
         };
         let (status, error) = match moved.and_then(|complete| if complete { publish(tally) } else { Ok(false) }) {
@@ -183,14 +163,22 @@ impl Shared {
         } else {
             tally.counts.cut_short(self.pipeline.sink.is_stream())
         };
-        let recorded = tally.save_dirty().and(tally.state.finish(&tally.run, status, counts, error.as_ref()));
-        // Unless the failure is on record, a prepared load must stay as evidence that it was not published.
-        if status != Status::Succeeded && (recorded.is_ok() || !tally.state.is_prepared()) {
-            self.load.abort();
-        }
-        let cleared = recorded
-            .and_then(|()| if status == Status::Succeeded { self.pipeline.sink.clear(&tally.run) } else { Ok(()) });
-        if let Err(error) = cleared {
+        let Tally { state, run, .. } = &mut *tally;
+        let recorded = if status == Status::Succeeded {
+            // Success is recorded last of all: from then on, running the job again is a new run.
+            state
+                .advance(run, Step::Published, counts)
+                .and_then(|()| self.pipeline.sink.clear(run))
+                .and_then(|()| state.finish(run, status, counts, None))
+        } else {
+            let finished = state.finish(run, status, counts, error.as_ref());
+            // Unless the failure is on record, a prepared load must stay as evidence that it was not published.
+            if finished.is_ok() || !state.is_prepared() {
+                self.load.abort();
+            }
+            tally.save_dirty().and(finished)
+        };
+        if let Err(error) = recorded {
             (host.notices)(&format!("warning: {error}"));
         }
         let nodes = self.pipeline.chain.stages.iter().zip(&tally.nodes).map(|(stage, counts)| NodeReport {

@@ -1,0 +1,162 @@
+"""Times cofferdam beside its peers and checks that their outputs agree. Run it with `cargo xtask bench`."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import inputs
+from inputs import FOLDER, HERE, ROWS
+from peer import Work
+from timing import Contender, race
+
+COFFERDAM = str(HERE.parent / "target" / "release" / "cofferdam")
+EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
+TYPES = {
+    "id": "int64",
+    "email": "string",
+    "phone": "string",
+    "city": "string",
+    "amount": "decimal(10,2)",
+    "created_at": "timestamp",
+    "note": "string",
+}
+
+
+def rule(field: str, find: str, replacement: str, **options: bool) -> dict[str, Any]:
+    return {"field": field, "find": find, "with": replacement, **options}
+
+
+SCRUB = [
+    rule("note", EMAIL, "<email>", regex=True),
+    rule("note", "acme corp", "Initech", case_sensitive=False),
+    rule("phone", "[0-9]{3}-[0-9]{3}-([0-9]{4})", "XXX-XXX-$1", regex=True),
+]
+
+
+def output_for(name: str, work: Work) -> Path:
+    return FOLDER / f"out-{''.join(filter(str.isalnum, name))}.{work.get('sink', 'parquet')}"
+
+
+def cofferdam(work: Work, name: str = "cofferdam", nodes: list[Any] | None = None, **settings: Any) -> Contender:
+    output = output_for(name, work)
+    transforms: list[Any] = [{"replace": {"rules": work["rules"]}}] if "rules" in work else []
+    transforms += [{kind: setting} for kind, setting in work.items() if kind in ("filter", "set")]
+    source = {"url": work["source"], **({"types": work["types"]} if "types" in work else {})}
+    job = {"source": source, "transforms": transforms + (nodes or []), "sink": {"url": output.name}, **settings}
+    output.with_suffix(".yaml").write_text(json.dumps(job))
+    return Contender(name, [COFFERDAM, "run", "--json", str(output.with_suffix(".yaml"))], output)
+
+
+def peer(tool: str, work: Work, name: str = "") -> Contender:
+    output = output_for(name or tool, work)
+    spec = json.dumps({**work, "sink": str(output)})
+    return Contender(name or tool, [sys.executable, str(HERE / "peer.py"), tool, spec], output)
+
+
+def compete(title: str, contenders: list[Contender], rounds: int) -> None:
+    race(title, contenders, FOLDER, rounds)
+    subprocess.run([sys.executable, HERE / "agree.py", *(each.output for each in contenders)], check=True)
+
+
+def against_peers(title: str, work: Callable[[], Work]) -> Callable[[int], None]:
+    return lambda rounds: compete(title, [cofferdam(work()), peer("Polars", work()), peer("DuckDB", work())], rounds)
+
+
+def scrub(source: str = "") -> Work:
+    return {"source": source or inputs.tickets(), "types": TYPES, "rules": SCRUB}
+
+
+def identity(rounds: int) -> None:
+    with_node = cofferdam(scrub(), "with the node", [{"wasm": {"path": "identity.wasm"}}])
+    compete("Scrub, and a node that returns all its input", [cofferdam(scrub(), "without"), with_node], rounds * 4)
+
+
+def large(_: int) -> None:
+    both = [cofferdam(scrub(), "2,000,000 rows"), cofferdam(scrub(inputs.repeated(inputs.tickets(), 10)), "20,000,000")]
+    race("Scrub, on ten times the rows", both, FOLDER, 1)
+    both[1].output.unlink()
+
+
+def node_seconds(contender: Contender) -> float:
+    """The time in the last node, with its transfers and checks, summed over the workers."""
+    return float(statistics.median(json.loads(report)["nodes"][-1]["seconds"] for report in contender.printed))
+
+
+def scripts(rounds: int) -> None:
+    work: Work = {"source": inputs.tickets(), "types": TYPES}
+    adds = {"words": "int64", "head": "string"}
+    ours = [
+        cofferdam(work, "cofferdam, js", [{"js": {"path": str(HERE / "words.js"), "adds": adds}}]),
+        cofferdam(work, "cofferdam, python", [{"python": {"path": str(HERE / "words.py"), "adds": adds}}]),
+    ]
+    udfs = [peer("DuckDB", {**work, "udf": kind}, f"DuckDB, {kind} Python UDF") for kind in ("native", "arrow")]
+    compete("A script on every row", ours + udfs, min(rounds, 3))
+    for each in ours:
+        print(f"- {each.name}: {ROWS / node_seconds(each):,.0f} rows/s a core in the node")
+
+
+CASES: dict[str, Callable[[int], None]] = {
+    "scrub": against_peers("Scrub", scrub),
+    "inferred": against_peers("Scrub, types inferred", lambda: {"source": inputs.tickets(), "rules": SCRUB}),
+    "rules": against_peers(
+        "Other rules",
+        lambda: {
+            **scrub(),
+            "rules": [
+                rule("note", "(?:refund|invoice|password|payment)s?", "[topic]", regex=True, case_sensitive=False),
+                rule("note", "[0-9]+", "#", regex=True),
+                rule("note", "订单", "order"),
+                rule("email", "^([^@]+)@(.+)$", "${2}/${1}", regex=True),
+            ],
+        },
+    ),
+    "debian": against_peers(
+        "Debian's package index, 20 times over",
+        lambda: {
+            "source": inputs.repeated(inputs.debian_packages(), 20),
+            "rules": [
+                rule("Maintainer", EMAIL, "<email>", regex=True),
+                rule("Description", "library", "lib", case_sensitive=False),
+                rule("Depends", r" \([<>=]+ [^)]+\)", "", regex=True),
+            ],
+        },
+    ),
+    "expressions": against_peers(
+        "Filter and set",
+        lambda: {
+            "source": inputs.tickets(),
+            "types": TYPES,
+            "filter": "amount > 100 AND city <> 'Lagos' AND note LIKE '%order%'",
+            "set": {"twice": "amount * 2", "place": "lower(city) || '/' || email", "size": "length(note)"},
+        },
+    ),
+    "copy": against_peers("CSV to Parquet, no node", lambda: {"source": inputs.tickets(), "types": TYPES}),
+    "parquet": against_peers(
+        "Parquet to CSV", lambda: {"source": inputs.converted(inputs.tickets(), "parquet"), "sink": "csv"}
+    ),
+    "jsonl": against_peers(
+        "Scrub from JSON Lines", lambda: {"source": inputs.converted(inputs.tickets(), "jsonl"), "rules": SCRUB}
+    ),
+    "small": against_peers("Scrub, 100 rows", lambda: scrub(inputs.tickets(100))),
+    "identity": identity,
+    "large": large,
+    "scripts": scripts,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
+    parser.add_argument("cases", nargs="*", choices=list(CASES), help="by default all")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    for name in options.cases or CASES:
+        CASES[name](options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Times whole processes, taking turns so that the machine's drift falls on all alike."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Contender:
+    """A command, the file that it writes, and what its runs measured."""
+
+    name: str
+    command: list[str]
+    output: Path
+    walls: list[float] = field(default_factory=list)
+    cpus: list[float] = field(default_factory=list)
+    peak_mb: float = 0.0
+    printed: list[str] = field(default_factory=list)
+
+    @property
+    def wall(self) -> float:
+        return statistics.median(self.walls)
+
+    def run(self, folder: Path) -> None:
+        # Nobody should pay for deleting an old output, or for flushing another's to disk.
+        self.output.unlink(missing_ok=True)
+        os.sync()
+        with tempfile.TemporaryFile("w+") as printed:
+            started = time.perf_counter()
+            process = subprocess.Popen(self.command, cwd=folder, stdout=printed)
+            _, status, usage = os.wait4(process.pid, 0)
+            self.walls.append(time.perf_counter() - started)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                raise SystemExit(f"{self.name} failed")
+            printed.seek(0)
+            self.printed.append(printed.read())
+        self.cpus.append(usage.ru_utime + usage.ru_stime)
+        self.peak_mb = max(self.peak_mb, usage.ru_maxrss * 1024 / 1e6)
+
+
+def race(title: str, contenders: list[Contender], folder: Path, rounds: int) -> None:
+    """Runs each once to warm its caches, then `rounds` times, and prints a table."""
+    for each in contenders:
+        Contender(each.name, each.command, each.output).run(folder)
+    for _ in range(rounds):
+        for each in contenders:
+            each.run(folder)
+    print(f"\n### {title}\n")
+    print("| tool | wall, s | range | CPU, s | peak memory, MB | output, MB | wall ÷ the first |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for each in contenders:
+        cells = [
+            each.name,
+            f"{each.wall:.3f}",
+            f"{min(each.walls):.3f}–{max(each.walls):.3f}",
+            f"{statistics.median(each.cpus):.2f}",
+            f"{each.peak_mb:.0f}",
+            f"{each.output.stat().st_size / 1e6:.0f}",
+            f"{each.wall / contenders[0].wall:.2f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,119 @@
+//! Job files, parameters, and the commands that only look: `check`, `preview` and `schema`.
+
+use crate::project::{Outcome, Project};
+
+const PEOPLE: &str = "id,name,amount\n1,Ann,1.10\n2,O'Neil,20.00\n3,,-3.50\n";
+
+fn people() -> Project {
+    let project = Project::new();
+    project.write("in.csv", PEOPLE);
+    project
+}
+
+fn job(transforms: &str) -> String {
+    format!("source: {{ url: in.csv }}\nsink: {{ url: '-', format: csv }}\ntransforms:\n{transforms}")
+}
+
+#[test]
+fn a_mistake_points_at_its_line_and_touches_nothing() {
+    let mistakes: &[(&str, &[&str])] = &[
+        ("  - filter: id > 0\n  - replce: {}", &["no setting `replce`; did you mean `replace`?", "job.yaml:5:5"]),
+        (
+            "  - replace:\n      rules:\n        - { field: nme, find: a, with: b }",
+            &["no column `nme`; did you mean `name`?", "job.yaml:6:13"],
+        ),
+        ("  - replace: { rules: [{ field: id, find: a, with: b }] }", &["`id` is int64", "types: { id: \"string\" }"]),
+        ("  - replace: { rules: [{ field: name, find: a }] }", &["`with` is missing", "job.yaml:4"]),
+        ("  - set:\n      a: id\n      b: amont * 2", &["did you mean `amount`?", "job.yaml:6:7"]),
+        ("  - select: { keep: [id, nam] }", &["did you mean `name`?", "job.yaml:4:26"]),
+        ("  - filter: id > 0\n    select: { keep: [id] }", &["cannot be both `filter` and `select`"]),
+        ("  - filter: id > 0\n    limits: { memory: 64 }", &["write it with a unit", "job.yaml:5:15"]),
+        ("  - filter: id > 0\n    columns: [idd]", &["did you mean `id`?", "job.yaml:5:15"]),
+        ("  - filter: id > ${n}", &["no parameter `n`", "job.yaml:4:5"]),
+        ("  - filter: id > 0\n\tname: x", &["not valid YAML", "job.yaml:5"]),
+        ("  - filter: id > 0\n    filter: id > 1", &["not valid YAML", "duplicate"]),
+        ("  - filter: id > 0\ndirty: { limit: 0.5 }", &["neither a count of rows", "job.yaml:5:10"]),
+    ];
+    for (transforms, words) in mistakes {
+        let project = people();
+        assert_eq!(project.run(&job(transforms)).exits(2, words).report()["status"], "failed");
+        project.cofferdam(&["check", "job.yaml"]).exits(2, words);
+        assert_eq!(project.names(), ["in.csv", "job.yaml"]);
+    }
+}
+
+#[test]
+fn text_that_looks_like_a_number_keeps_its_spelling() {
+    let rules = "  - replace: { rules: [{ field: name, find: Ann, with: 007 }, { field: name, find: 007, with: 1.10 }, { field: name, find: O, with: no }] }";
+    assert_eq!(people().run(&job(rules)).succeeds().stdout, "id,name,amount\n1,1.10,1.10\n2,no'Neil,20.00\n3,,-3.50\n");
+}
+
+#[test]
+fn a_job_saved_on_windows_runs() {
+    let text = format!("\u{feff}{}", job("  - filter: id = 1\n").replace('\n', "\r\n"));
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        assert_eq!(
+            people().write("job.yaml", bytes).cofferdam(&["run", "job.yaml"]).succeeds().stdout,
+            "id,name,amount\n1,Ann,1.10\n"
+        );
+    }
+}
+
+#[test]
+fn a_parameter_is_always_a_value() {
+    let project = people();
+    let transforms = "  - filter: name = '${who}' or name = ${who}\n  - replace: { rules: [{ field: name, find: (?<a>A), with: '${a}${a}', regex: true }] }";
+    project.write("job.yaml", format!("params: {{ who: Ann, n: 2 }}\nconcurrency: ${{n}}\n{}", job(transforms)));
+    let run = |param: &str| project.cofferdam(&["run", "job.yaml", "-p", param]);
+    assert_eq!(run("n=1").succeeds().stdout, "id,name,amount\n1,AAnn,1.10\n");
+    assert_eq!(run("who=O'Neil").succeeds().stdout, "id,name,amount\n2,O'Neil,20.00\n");
+    assert_eq!(run("who=x' or 'a' = 'a").succeeds().stdout, "id,name,amount\n");
+    assert_eq!(run("who=${env:HOME}\nsink: x").succeeds().stdout, "id,name,amount\n");
+    run("whoo=x").exits(2, &["no parameter `whoo`; did you mean `who`?"]);
+}
+
+#[test]
+fn paths_start_at_the_job_file() {
+    let project = Project::new();
+    project
+        .write("jobs/in.csv", PEOPLE)
+        .write("jobs/copy.yaml", "source: { url: '${env:NAME}.csv' }\nsink: { url: out/copy.csv }");
+    Outcome::of(project.command(&["run", "jobs/copy.yaml"]).env("NAME", "in"))
+        .exits(0, &["copy succeeded", "3 rows read, 3 written"]);
+    assert_eq!(project.read("jobs/out/copy.csv"), PEOPLE);
+    assert_eq!(project.names(), ["jobs"]);
+}
+
+#[test]
+fn check_and_preview_show_the_plan_and_write_nothing() {
+    let project = people();
+    project.write(
+        "job.yaml",
+        "source: { url: in.csv }
+transforms:
+  - replace: { rules: [{ field: name, find: ann, with: Anna, case_sensitive: false }] }
+    name: spell
+  - filter: id <> 2
+  - set: { share: 6 / (id - 3) }
+  - select: { drop: [amount], rename: { name: who } }
+sink: { url: out.parquet }",
+    );
+    insta::assert_snapshot!("check", project.cofferdam(&["check", "job.yaml"]).succeeds().stdout);
+    insta::assert_snapshot!("preview", project.cofferdam(&["preview", "job.yaml"]).succeeds().stdout);
+    assert_eq!(project.names(), ["in.csv", "job.yaml"]);
+}
+
+#[test]
+fn the_schema_describes_every_section() {
+    let schema: serde_json::Value =
+        serde_json::from_str(&Project::new().cofferdam(&["schema"]).succeeds().stdout).unwrap();
+    assert_eq!(schema["required"], serde_json::json!(["source", "sink"]));
+    let node = &schema["definitions"]["NodeSettings"];
+    assert_eq!(node["additionalProperties"], false);
+    assert!(
+        ["replace", "filter", "set", "select", "wasm", "columns", "limits"]
+            .iter()
+            .all(|key| node["properties"].get(key).is_some())
+    );
+}

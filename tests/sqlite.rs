@@ -1,0 +1,153 @@
+//! The SQLite source and sink.
+
+use rusqlite::Connection;
+use rusqlite::types::Value;
+
+use crate::every_type;
+use crate::project::Project;
+
+fn database(project: &Project, name: &str, sql: &str) {
+    Connection::open(project.path(name)).unwrap().execute_batch(sql).unwrap();
+}
+
+/// The rows of a query, with each value's storage class.
+fn query(project: &Project, name: &str, sql: &str) -> Vec<Vec<Value>> {
+    let connection = Connection::open(project.path(name)).unwrap();
+    let mut statement = connection.prepare(sql).unwrap();
+    let width = statement.column_count();
+    statement.query_map([], |row| (0..width).map(|at| row.get(at)).collect()).unwrap().map(Result::unwrap).collect()
+}
+
+fn content(project: &Project, table: &str) -> String {
+    project
+        .cofferdam(&["run", "--from", "sqlite:out.db", "--table", table, "--to", "-", "--format", "csv"])
+        .succeeds()
+        .stdout
+}
+
+fn load(project: &Project, csv: &str, sink: &str) -> crate::project::Outcome {
+    project.write("in.csv", csv).run(&format!(
+        "source: {{ url: in.csv }}\nsink: {{ url: 'sqlite:out.db', table: t, {sink} }}\ndirty: {{ limit: 9 }}"
+    ))
+}
+
+#[test]
+fn every_type_comes_back() {
+    let source = format!("url: 'sqlite:x.db', types: {}", every_type::types());
+    assert_eq!(every_type::round_trip(20, "url: 'sqlite:x.db'", &source), every_type::json_lines(20));
+}
+
+#[test]
+fn a_copy_keeps_values_storage_classes_and_the_key() {
+    let project = Project::new();
+    database(
+        &project,
+        "in.db",
+        r#"CREATE TABLE "odd ""name" (b TEXT, a INTEGER NOT NULL, price DECIMAL(10,2), at DATETIME, iso DATETIME, unix TIMESTAMP,
+               flag BOOLEAN, many BOOLEAN, ratio REAL, untyped, data BLOB, PRIMARY KEY (a, b));
+           INSERT INTO "odd ""name" VALUES ('007', 1, 1.1, '2026-01-31 10:00:00', '2026-01-31T10:00Z', 1700000000, 1, 5, 0.1, 7, x'00ff'),
+               ('', 2, 3, NULL, NULL, NULL, 0, 0, 2.0, 8, x'')"#,
+    );
+    project.cofferdam(&["run", "--from", "sqlite:in.db", "--to", "sqlite:out.db", "--table", "odd \"name"]).succeeds();
+    for sql in [
+        r#"SELECT * FROM "odd ""name""#,
+        r#"SELECT name, pk FROM pragma_table_info('odd "name')"#,
+        "SELECT name FROM sqlite_schema",
+    ] {
+        assert_eq!(query(&project, "out.db", sql), query(&project, "in.db", sql));
+    }
+}
+
+#[test]
+fn each_mode_treats_an_existing_key_as_it_says() {
+    for (mode, counts, rows) in [
+        ("insert", [3, 0, 1, 0, 2, 0], "1,old\n2,old\n3,first\n"),
+        ("upsert", [3, 0, 3, 0, 0, 0], "1,old\n2,new\n3,last\n"),
+        ("ignore", [3, 0, 1, 0, 0, 2], "1,old\n2,old\n3,first\n"),
+        ("overwrite", [3, 0, 2, 0, 1, 0], "2,new\n3,first\n"),
+    ] {
+        let project = Project::new();
+        database(
+            &project,
+            "out.db",
+            "CREATE TABLE t (ID INTEGER PRIMARY KEY ON CONFLICT REPLACE, v TEXT); INSERT INTO t VALUES (1, 'old'), (2, 'old')",
+        );
+        assert_eq!(
+            load(&project, "v,id\nnew,2\nfirst,3\nlast,3\n", &format!("mode: {mode}")).succeeds().counts(),
+            counts
+        );
+        assert_eq!(content(&project, "t"), format!("ID,v\n{rows}"));
+    }
+    load(&Project::new(), "id\n1\n", "mode: upsert").exits(2, &["needs a key"]);
+}
+
+#[test]
+fn what_a_table_would_change_is_dirty() {
+    let project = Project::new();
+    database(
+        &project,
+        "out.db",
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER, price DECIMAL(4,2), code NUMERIC, big NUMERIC, r REAL CHECK (r <> 9))",
+    );
+    let csv = "id,n,price,code,big,r\n1,1,1.5,a,1,0.1\n,1,1,a,1,1\n3,1.5,1,a,1,1\n4,1,1.234,a,1,1\n5,1,1,007,1,1\n\
+               6,1,1,a,12345678901234567890123,1\n7,1,1,a,1,9007199254740993\n8,1,1,a,1,9\n";
+    assert_eq!(load(&project, csv, "").succeeds().counts(), [8, 0, 1, 0, 7, 0]);
+    let reasons: Vec<_> = project.dirty().iter().map(|row| row["reason"].as_str().unwrap().to_owned()).collect();
+    for words in [
+        "may not be NULL",
+        "does not fit int64",
+        "does not fit decimal(4,2)",
+        "number of the text",
+        "would round",
+        "does not fit float64",
+        "CHECK",
+    ] {
+        assert!(reasons.iter().any(|reason| reason.contains(words)), "{words}: {reasons:?}");
+    }
+    assert!(
+        project
+            .cofferdam(&["check", "job.yaml"])
+            .succeeds()
+            .stdout
+            .contains("values that do not fit exactly will be dirty")
+    );
+    load(&project, "id,prise\n1,1\n", "").exits(2, &["did you mean `price`?"]);
+}
+
+#[test]
+fn a_failed_overwrite_keeps_the_old_rows_and_none_cascades() {
+    let project = Project::new();
+    database(
+        &project,
+        "out.db",
+        "CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE child (id INTEGER REFERENCES t ON DELETE CASCADE); INSERT INTO t VALUES (1); INSERT INTO child VALUES (1)",
+    );
+    load(&project, "id\n2\n", "mode: overwrite").exits(1, &["break 1 foreign key"]);
+    assert_eq!(content(&project, "t"), "id\n1\n");
+    load(&project, "id\n1\n2\n", "mode: overwrite").succeeds();
+    assert_eq!(content(&project, "child"), "id\n1\n");
+}
+
+#[test]
+fn a_table_can_be_rewritten_from_itself() {
+    let project = Project::new();
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO t SELECT i, printf('%.*c', 1000, 'x') FROM n";
+    database(&project, "out.db", &format!("CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT); {fill}"));
+    let job = "params: { most: 45000 }\nmemory: 2MiB\nsource: { url: 'sqlite:out.db', table: t, where: 'id <= ${most}' }\nsink: { url: 'sqlite:out.db', mode: overwrite }";
+    assert_eq!(project.run(job).succeeds().counts(), [45_000, 0, 45_000, 0, 0, 0]);
+    assert_eq!(query(&project, "out.db", "SELECT count(*) FROM t"), [[Value::Integer(45_000)]]);
+}
+
+#[test]
+fn source_mistakes_name_their_cause() {
+    let project = Project::new();
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) INSERT INTO orders SELECT i FROM n";
+    database(&project, "in.db", &format!("CREATE TABLE orders (n INTEGER); {fill}; INSERT INTO orders VALUES ('n/a')"));
+    let read = |source: &str| project.run(&format!("source: {{ {source} }}\nsink: {{ url: out.parquet }}"));
+    read("url: 'sqlite:in.db', table: order").exits(2, &["did you mean `orders`?"]);
+    read("url: 'sqlite:in.db', table: orders, where: '\"m\" > 1'").exits(2, &["no such column"]);
+    read("url: 'sqlite:in.db', query: 'DELETE FROM orders RETURNING n'").exits(2, &["only reads rows"]);
+    read("url: 'sqlite:missing.db'").exits(2, &["missing.db"]);
+    read("url: 'sqlite:in.db'").exits(1, &["orders row 2001", "types: { \"n\": string }"]);
+    assert!(!project.path("missing.db").exists());
+}
