@@ -3,6 +3,8 @@
 //! Modules behind the `servers` feature need what `cargo xtask test` installs and starts.
 
 mod every_type;
+#[cfg(feature = "servers")]
+mod expressions;
 mod guest;
 mod jobs;
 mod parquet;

@@ -43,7 +43,7 @@ pub fn to_numeric(term: Term, lenient: bool) -> Planned {
     match &term.ty {
         ty if is_exact(ty) => term.to(&typing::decimal(term.whole_digits(), scale(ty))),
         Type::String | Type::Json => match term.known_text().map(|text| Term::number(text.trim_ascii())) {
-            Some(Ok(number)) => to_numeric(number, lenient),
+            Some(Ok(number)) if is_exact(&number.ty) => to_numeric(number, lenient),
             _ => convert(term, &NUMERIC, lenient, |call, _| call.values(&|row, out| Ok(out.push_text(row.str(0))?))),
         },
         _ => cast(term, &NUMERIC, lenient),

@@ -66,6 +66,7 @@ pub fn common_integer(left: &Type, right: &Type) -> Option<Type> {
 
 impl Term {
     /// A number as written: the first of int32, int64 and a decimal of its own size that holds it.
+    /// One such as `1e100` is a float.
     pub fn number(text: &str) -> Planned {
         let plain = text.replace('_', "");
         if let Ok(value) = plain.parse::<i64>() {
@@ -73,6 +74,9 @@ impl Term {
         }
         match Decimal::parse(&plain) {
             Some(value) => Self::literal(decimal(digits(value.units).saturating_sub(value.scale), value.scale), value),
+            None if plain.contains(['e', 'E']) && plain.parse::<f64>().is_ok() => {
+                Self::quoted(Some(&plain))?.to(&Type::Float64)
+            }
             None => Err(format!("{} is not a number of up to 76 digits", excerpt(text))),
         }
     }
