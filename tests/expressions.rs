@@ -115,3 +115,25 @@ fn filters_keep_the_rows_that_postgresql_keeps() {
         assert_eq!(kept, postgres(&rows, &format!("select n from sample where {condition} order by n")), "{condition}");
     }
 }
+
+/// The component's stack is smaller than that of a native test.
+#[test]
+fn deep_expressions_are_refused_within_the_sandbox() {
+    let nested = |open: &str, close: &str, depth| format!("{}a{}", open.repeat(depth), close.repeat(depth));
+    let run = |expression: &str| {
+        let transforms = json!([{ "set": { "b": expression } }]);
+        let job = json!({ "source": { "url": "in.csv" }, "transforms": transforms, "sink": { "url": "out.csv" } });
+        Project::new().write("in.csv", "a\n1\n").run(&job.to_string())
+    };
+    for allowed in [nested("abs(1 + ", ")", 30), nested("coalesce(", ")", 63), nested("", " + 1", 399)] {
+        run(&allowed).succeeds();
+    }
+    for deep in [nested("(", ")", 5000), nested("- ", "", 1900), nested("", " + 1", 1999), nested("", "::int", 990)] {
+        run(&deep).exits(2, &["nests too deeply"]);
+    }
+    for unsupported in
+        [format!("array[{}]", nested("", " + 1", 1990)), format!("f({}) over ()", nested("", " !", 1990))]
+    {
+        run(&unsupported).exits(2, &["not supported"]);
+    }
+}

@@ -55,7 +55,7 @@ pub const COLUMNS: &[Column] = &[
         "string",
         "text",
         r#""the quick-brown FOX ##"|"  a,b,,ab  "|"ababab"|"user#@example.com"|"50% off_it, o'neil said; all of it, and then some""#,
-        r#"""|"Grüße, ÉCOLE à b"|"日本語,a😀b"|"a\nb\tc\\d \"e\""|"İı Привет""#,
+        r#"""|"Grüße, ÉCOLE à b"|"日本語,a😀b"|"a\nb\tc\\d \"e\""|"İı Привет"|"a long line, whose letters cross blocks: ÀÉÎÕÜ ΟΔΟΣ àéîõü Ⱥ ẞ""#,
     ]),
     column([
         "day",

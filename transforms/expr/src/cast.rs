@@ -1,7 +1,8 @@
 //! Conversions between types. They round where PostgreSQL's do, and fail where a value does not fit.
 
-use cofferdam_sdk::types::time::{self, SECONDS_PER_DAY};
-use cofferdam_sdk::types::{I256, excerpt};
+use std::borrow::Cow;
+
+use cofferdam_sdk::types::{I256, excerpt, time};
 use cofferdam_sdk::{Builder, Decimal, Type, Unit, Value};
 
 use crate::calendar::{self, interval};
@@ -157,7 +158,15 @@ fn float_to_exact(call: &mut Call, from: &Type) -> Data {
     };
     // As in PostgreSQL, only the digits that every float of the type holds are taken.
     let after_first = if *from == Type::Float32 { 5 } else { 14 };
+    let (factor, tolerance) =
+        (Decimal::new(Decimal::power_of_ten(scale), 0).to_f64(), 10_f64.powi(-(after_first as i32)));
     call.exacts(&|row| {
+        // Printing is slow, and the digits that it leaves out matter only close to a half.
+        let units = row.float(0) * factor;
+        let nearest = units.round_ties_even();
+        if 0.5 - (units - nearest).abs() > units.abs() * tolerance {
+            return Ok((nearest as i64).into());
+        }
         let text = format!("{:.*e}", after_first, row.float(0));
         let (mantissa, exponent) = text.split_once('e').ok_or_else(|| out_of_range(ty))?;
         let units = I256::from(mantissa.replace('.', "").parse::<i64>().unwrap_or_default());
@@ -217,32 +226,44 @@ fn from_text(text: &str, out: &mut Builder) -> Outcome<()> {
 }
 
 fn loose(text: &str, ty: &Type) -> Option<Value<'static>> {
+    let unit = unit(ty);
     match *ty {
         Type::Bool if text.eq_ignore_ascii_case("on") => Some(true.into()),
         Type::Bool if text.eq_ignore_ascii_case("off") => Some(false.into()),
         Type::Decimal { scale, .. } => Decimal::parse(text)?.round(scale).map(Value::from),
-        Type::Time(Unit::Micros) => {
-            Some(Value::Time(Rounding::Nearest.divide(time::parse_time(text, Unit::Nanos)?, 1000), Unit::Micros))
-        }
         Type::Date => {
-            let micros = calendar::finite(loose_timestamp(text, Unit::Micros, false)?)?;
-            Some(Value::Date(micros.div_euclid(SECONDS_PER_DAY * 1_000_000) as i32))
+            let micros = calendar::finite(loose_timestamp(&cut_fraction(text, unit).0, unit, false)?)?;
+            Some(Value::Date(micros.div_euclid(calendar::per_day(unit)) as i32))
         }
-        Type::Timestamp(unit) => Some(Value::Timestamp(loose_timestamp(text, unit, false)?, unit)),
-        Type::TimestampTz(unit) => Some(Value::TimestampTz(loose_timestamp(text, unit, true)?, unit)),
+        Type::Time(_) => {
+            let (text, carry) = cut_fraction(text, unit);
+            Some(Value::Time(time::parse_time(&text, unit)? + carry, unit))
+        }
+        Type::Timestamp(_) | Type::TimestampTz(_) => {
+            let ((text, carry), zoned) = (cut_fraction(text, unit), matches!(ty, Type::TimestampTz(_)));
+            let value = loose_timestamp(&text, unit, zoned)?.checked_add(carry)?;
+            Some(if zoned { Value::TimestampTz(value, unit) } else { Value::Timestamp(value, unit) })
+        }
         _ => None,
     }
 }
 
-/// Also reads `20260131`, rounds surplus digits, and ignores an offset unless `zoned`.
-fn loose_timestamp(text: &str, unit: Unit, zoned: bool) -> Option<i64> {
-    if text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return time::parse_timestamp(&format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]), unit, false);
+/// Leaves out the digits of a second that `unit` has no room for, and gives 1 if they round up.
+fn cut_fraction(text: &str, unit: Unit) -> (Cow<'_, str>, i64) {
+    let start = text.find('.').map_or(text.len(), |point| point + 1);
+    let end = start + text[start..].bytes().take_while(u8::is_ascii_digit).count();
+    match start + unit.digits() as usize {
+        cut if cut < end => ([&text[..cut], &text[end..]].concat().into(), (text.as_bytes()[cut] >= b'5').into()),
+        _ => (text.into(), 0),
     }
-    let read = |text, zoned| {
-        let rounded = || Some(Rounding::Nearest.divide(time::parse_timestamp(text, Unit::Nanos, zoned)?, 1000));
-        time::parse_timestamp(text, unit, zoned).or_else(|| rounded().filter(|_| unit == Unit::Micros))
-    };
+}
+
+/// Also reads `20260131`, and ignores an offset unless `zoned`.
+fn loose_timestamp(text: &str, unit: Unit, zoned: bool) -> Option<i64> {
+    let read = |text: &str, zoned| time::parse_timestamp(text, unit, zoned);
+    if text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return read(&format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]), false);
+    }
     read(text, false).or_else(|| {
         let instant = read(text, true)?;
         if zoned { Some(instant) } else { read(text[..text.rfind(['+', '-', 'Z', 'z', 'U'])?].trim_ascii(), false) }

@@ -78,6 +78,10 @@ fn round(mut site: Site) -> Planned {
         if site.args.len() == 1 {
             return site.call(Type::Float64, move |call| call.floats(|row| Ok(float(row.float(0)))));
         }
+        // A cast rounds to the nearest too, and much faster with few digits.
+        if let (Rounding::Nearest, Some(places @ 0..18)) = (rounding, site.args[1].known().map(|it| it.ints()[0])) {
+            return site.args[0].to(&decimal(21, places as u8));
+        }
         site.args[0] = site.args[0].to(&NUMERIC)?;
     }
     let (whole, from) = (site.args[0].whole_digits(), scale(&site.args[0].ty));

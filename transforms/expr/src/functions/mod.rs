@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bytes;
+mod case;
 pub mod compare;
 mod json;
 mod math;
@@ -43,11 +44,12 @@ const fn planned(names: &'static str, parameters: &'static str, planner: fn(Site
     Overload { names, parameters, body: Body::Planner(planner) }
 }
 
-const TABLES: [&[Overload]; 9] = [
+const TABLES: [&[Overload]; 10] = [
     compare::TABLE,
     arithmetic::TABLE,
     math::TABLE,
     text::TABLE,
+    case::TABLE,
     pattern::TABLE,
     bytes::TABLE,
     json::TABLE,
@@ -130,6 +132,7 @@ fn refusal(name: &str, args: &[Term]) -> String {
             _ if matches!(name, "count" | "sum" | "avg" | "min" | "max") => {
                 format!("`{name}` is not supported: an expression sees one row, so there are no aggregates")
             }
+            Some(near) if near == name => format!("`{name}` is not written this way; see docs/expressions.md"),
             Some(near) => format!("there is no function `{name}`; did you mean `{near}`?"),
             None => format!("there is no function `{name}`; docs/expressions.md lists them"),
         };

@@ -1,10 +1,13 @@
 //! LIKE and regular expressions.
 
+use std::cell::RefCell;
+
 use cofferdam_sdk::Type;
 use memchr::memmem::Finder;
-use regex::{Regex, RegexBuilder};
+use regex::{CaptureLocations, Match, Regex, RegexBuilder};
 
-use super::text::{lower, write};
+use super::case::lower;
+use super::text::write;
 use super::{Overload, planned};
 use crate::call::{Fault, Outcome, Site};
 use crate::term::{Planned, Term};
@@ -122,6 +125,7 @@ fn like(site: Site, compile: fn(&[&str]) -> Planned<Like>) -> Planned {
 
 struct Pattern {
     regex: Regex,
+    groups: RefCell<CaptureLocations>,
     global: bool,
 }
 
@@ -152,29 +156,30 @@ impl Pattern {
                 _ => return Err(format!("`{flag}` is not a regular expression flag; they are g, i, c, n, m, s and x")),
             };
         }
-        Ok(Self { regex: builder.build().map_err(|error| error.to_string())?, global: flags.contains('g') })
+        let regex = builder.build().map_err(|error| error.to_string())?;
+        Ok(Self { groups: regex.capture_locations().into(), regex, global: flags.contains('g') })
     }
 
-    /// Unlike the regex crate's iterator, and like PostgreSQL, this finds an empty match that
-    /// directly follows another match.
-    fn find_each<'a>(&self, text: &'a str, start: usize) -> impl Iterator<Item = regex::Match<'a>> {
+    fn find_each<'a>(&self, text: &'a str, start: usize) -> impl Iterator<Item = Match<'a>> {
         let mut from = Some(start);
-        std::iter::from_fn(move || {
-            let found = self.regex.find_at(text, from?)?;
-            let step = if found.is_empty() { text[found.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
-            from = step.map(|step| found.end() + step);
-            Some(found)
-        })
+        std::iter::from_fn(move || self.regex.find_at(text, from?).inspect(|found| from = after(text, *found)))
     }
 
     /// A group of the match that starts at or after `start`.
     fn group<'a>(&self, text: &'a str, start: usize, group: usize) -> Outcome<&'a str> {
-        let found = match group {
-            0 => self.regex.find_at(text, start),
-            _ => self.regex.captures_at(text, start).and_then(|groups| groups.get(group)),
-        };
-        found.map(|found| found.as_str()).ok_or(Fault::Null)
+        if group == 0 {
+            return self.regex.find_at(text, start).map(|found| found.as_str()).ok_or(Fault::Null);
+        }
+        let mut groups = self.groups.borrow_mut();
+        let span = self.regex.captures_read_at(&mut groups, text, start).and_then(|_| groups.get(group));
+        span.map(|(start, end)| &text[start..end]).ok_or(Fault::Null)
     }
+}
+
+/// Where the search goes on. Unlike the regex crate's iterators, and like PostgreSQL, that finds an
+/// empty match which directly follows another match.
+fn after(text: &str, found: Match) -> Option<usize> {
+    Some(found.end() + if found.is_empty() { text[found.end()..].chars().next()?.len_utf8() } else { 0 })
 }
 
 fn matches(site: Site) -> Planned {
@@ -229,22 +234,20 @@ fn regexp_replace(site: Site) -> Planned {
     site.call(Type::String, move |call| {
         call.texts(|row, out| {
             let (pattern, pieces, text) = (pattern.get(row)?, pieces.get(row)?, row.str(0));
-            let mut copied = 0;
-            for found in pattern.find_each(text, 0).take(if pattern.global { usize::MAX } else { 1 }) {
+            let (regex, mut groups) = (&pattern.regex, pattern.groups.borrow_mut());
+            let needs_groups = pieces.len() > 1;
+            let (mut copied, mut from) = (0, Some(0));
+            while let Some(found) = from.and_then(|from| {
+                if needs_groups { regex.captures_read_at(&mut groups, text, from) } else { regex.find_at(text, from) }
+            }) {
                 write(&text[copied..found.start()], out)?;
-                let mut groups = None;
                 for (literal, group) in pieces.iter() {
                     write(literal, out)?;
-                    let group = group.and_then(|group| match group {
-                        0 => Some(found),
-                        _ => groups
-                            .get_or_insert_with(|| pattern.regex.captures_at(text, found.start()))
-                            .as_ref()?
-                            .get(group),
-                    });
-                    group.map_or(Ok(()), |group| write(group.as_str(), out))?;
+                    if let Some((start, end)) = group.and_then(|group| groups.get(group)) {
+                        write(&text[start..end], out)?;
+                    }
                 }
-                copied = found.end();
+                (copied, from) = (found.end(), after(text, found).filter(|_| pattern.global));
             }
             write(&text[copied..], out)
         })

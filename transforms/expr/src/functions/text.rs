@@ -6,7 +6,7 @@ use memchr::memmem;
 use super::{Overload, plain, planned};
 use crate::call::{Call, Outcome, Row, Site};
 use crate::term::{Form, Planned};
-use crate::vector::{Data, Texts};
+use crate::vector::Data;
 
 const STRING: Type = Type::String;
 /// The longest value that `repeat`, `lpad` and `rpad` make, in bytes.
@@ -16,13 +16,8 @@ pub(super) const TABLE: &[Overload] = &[
     planned("||", "any any", join),
     planned("concat", "any any*", |site| as_text(site)?.seeing_nulls().call(STRING, concatenate)),
     planned("concat_ws", "string any any*", |site| as_text(site)?.seeing_nulls().call(STRING, concatenate_with)),
-    plain("length, char_length, character_length", "string", Int32, |call| {
-        if is_ascii(call) { byte_length(call) } else { call.ints(|row| Ok(row.str(0).chars().count() as i64)) }
-    }),
+    plain("length, char_length, character_length", "string", Int32, |call| call.ints(|row| Ok(length(row.str(0))))),
     plain("length, octet_length", "bytes", Int32, byte_length),
-    plain("lower", "string", STRING, lower),
-    plain("upper", "string", STRING, |call| recase(call, <[u8]>::make_ascii_uppercase, str::to_uppercase)),
-    plain("initcap", "string", STRING, |call| call.texts(|row, out| initcap(row.str(0), out))),
     plain("btrim", "string string?", STRING, |call| call.slices(|row| Ok(row.str(0).trim_matches(trimmed(row))))),
     plain("ltrim", "string string?", STRING, |call| call.slices(|row| Ok(row.str(0).trim_start_matches(trimmed(row))))),
     plain("rtrim", "string string?", STRING, |call| call.slices(|row| Ok(row.str(0).trim_end_matches(trimmed(row))))),
@@ -39,9 +34,7 @@ pub(super) const TABLE: &[Overload] = &[
     }),
     plain("overlay", "string string integer integer?", STRING, |call| call.texts(overlay)),
     plain("strpos", "string string", Int32, |call| {
-        call.ints(
-            |row| Ok(find(row.bytes(0), row.bytes(1)).map_or(0, |at| row.str(0)[..at].chars().count() as i64 + 1)),
-        )
+        call.ints(|row| Ok(find(row.bytes(0), row.bytes(1)).map_or(0, |at| length(&row.str(0)[..at]) + 1)))
     }),
     plain("starts_with, ^@", "string string", Bool, |call| {
         call.bools(|row| Ok(row.bytes(0).starts_with(row.bytes(1))))
@@ -80,16 +73,16 @@ pub fn write(text: &str, out: &mut Vec<u8>) -> Outcome<()> {
 }
 
 #[inline(always)]
-fn write_chars(chars: impl IntoIterator<Item = char>, out: &mut Vec<u8>) -> Outcome<()> {
+pub fn write_chars(chars: impl IntoIterator<Item = char>, out: &mut Vec<u8>) -> Outcome<()> {
     for c in chars {
         if c.is_ascii() { out.push(c as u8) } else { out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()) }
     }
     Ok(())
 }
 
-/// Whether the whole buffer of the first argument is ASCII. Folding lets the compiler use SIMD.
-fn is_ascii(call: &Call) -> bool {
-    call.args[0].texts().all().chunks(1024).all(|chunk| chunk.iter().fold(0, |bits, byte| bits | byte) < 0x80)
+#[inline]
+fn length(text: &str) -> i64 {
+    text.chars().count() as i64
 }
 
 fn byte_length(call: &mut Call) -> Data {
@@ -140,42 +133,6 @@ fn concatenate_with(call: &mut Call) -> Data {
     })
 }
 
-pub fn lower(call: &mut Call) -> Data {
-    recase(call, <[u8]>::make_ascii_lowercase, str::to_lowercase)
-}
-
-fn recase(call: &mut Call, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Data {
-    let source = call.args[0].texts();
-    if is_ascii(call) {
-        let mut bytes = source.all().to_vec();
-        ascii(&mut bytes);
-        return Data::Text(Texts::new(&STRING, bytes, source.spans.clone()));
-    }
-    call.texts(|row, out| {
-        if !row.str(0).is_ascii() {
-            return write(&unicode(row.str(0)), out);
-        }
-        let start = out.len();
-        source.append(row.at, out);
-        ascii(&mut out[start..]);
-        Ok(())
-    })
-}
-
-fn initcap(text: &str, out: &mut Vec<u8>) -> Outcome<()> {
-    let mut in_word = false;
-    for c in text.chars() {
-        let mut upper = c.to_uppercase();
-        if in_word {
-            write_chars(c.to_lowercase(), out)?;
-        } else {
-            write_chars(upper.next().into_iter().chain(upper.flat_map(char::to_lowercase)), out)?;
-        }
-        in_word = c.is_alphanumeric();
-    }
-    Ok(())
-}
-
 #[inline(always)]
 fn trimmed(row: Row) -> impl Fn(char) -> bool {
     let set = row.given(1).map(|arg| row.str(arg));
@@ -207,7 +164,7 @@ fn substring(text: &str, start: i64, length: Option<i64>) -> Outcome<&str> {
 
 fn overlay(row: Row, out: &mut Vec<u8>) -> Outcome<()> {
     let (text, start) = (row.str(0), row.int(2));
-    let length = row.given(3).map_or_else(|| row.str(1).chars().count() as i64, |arg| row.int(arg));
+    let length = row.given(3).map_or_else(|| self::length(row.str(1)), |arg| row.int(arg));
     write(substring(text, 1, Some(start.saturating_sub(1)))?, out)?;
     write(row.str(1), out)?;
     write(substring(text, start.saturating_add(length), None)?, out)
