@@ -176,10 +176,11 @@ impl Generator {
         choices[self.below(choices.len())].trim()
     }
 
-    /// The members of each row's JSON object.
+    /// The members of each row's JSON object. If `extreme`, every extreme value is among them.
     pub fn rows(&mut self, count: usize, extreme: bool) -> Vec<String> {
-        let mut member = |column: &Column| {
+        let mut member = |n: usize, column: &Column| {
             let value = match self.below(10) {
+                _ if extreme && let Some(value) = column.extreme.split('|').nth(n) => value,
                 0 => "null",
                 1..5 if extreme => self.pick(column.extreme, '|'),
                 _ => self.pick(column.ordinary, '|'),
@@ -187,7 +188,9 @@ impl Generator {
             let value = value.chars().map(|c| if c == '#' { char::from(b'1' + self.below(9) as u8) } else { c });
             format!(", \"{}\": {}", column.name, value.collect::<String>())
         };
-        (0..count).map(|n| format!("\"n\": {n}{}", COLUMNS.iter().map(&mut member).collect::<String>())).collect()
+        (0..count)
+            .map(|n| format!("\"n\": {n}{}", COLUMNS.iter().map(|it| member(n, it)).collect::<String>()))
+            .collect()
     }
 
     pub fn any_expression(&mut self) -> String {

@@ -83,15 +83,16 @@ fn recase<C: ExactSizeIterator<Item = char>>(
 }
 
 fn initcap(text: &str, out: &mut Vec<u8>) -> Outcome<()> {
-    let mut in_word = false;
-    for c in text.chars() {
-        let mut upper = c.to_uppercase();
-        if in_word {
-            write_chars(c.to_lowercase(), out)?;
+    for word in text.split_inclusive(|c: char| !c.is_alphanumeric()) {
+        let Some(first) = word.chars().next() else { continue };
+        let mut upper = first.to_uppercase();
+        write_chars(upper.next().into_iter().chain(upper.flat_map(char::to_lowercase)), out)?;
+        if word.is_ascii() {
+            out.extend(word.bytes().skip(1).map(|byte| byte.to_ascii_lowercase()));
         } else {
-            write_chars(upper.next().into_iter().chain(upper.flat_map(char::to_lowercase)), out)?;
+            // Lowering the whole word gives a final sigma its own form.
+            write_chars(word.to_lowercase().chars().skip(first.to_lowercase().len()), out)?;
         }
-        in_word = c.is_alphanumeric();
     }
     Ok(())
 }
