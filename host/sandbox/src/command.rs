@@ -1,4 +1,5 @@
-//! Runs a plain WASI command as a node: rows go in as JSON lines, and each is answered by one.
+//! Runs a plain WASI command as a node: rows go in as JSON lines, and each is answered by one:
+//! a row, `null`, an array of rows, or a string that says why the row is dirty.
 //!
 //! The command runs once for each batch and sees the end of its input, so it may buffer freely.
 
@@ -101,6 +102,10 @@ fn read_answers(
         let mut failure = None;
         let objects = match line.trim() {
             "null" => Vec::new(),
+            text if text.starts_with('"') => {
+                failure = Some(serde_json::from_str(text).unwrap_or_else(|_| text.to_owned()));
+                Vec::new()
+            }
             array if array.starts_with('[') => serde_json::from_str::<Vec<&RawValue>>(array)
                 .map_or_else(|_| vec![array], |objects| objects.into_iter().map(RawValue::get).collect()),
             object => vec![object],
