@@ -1,0 +1,7 @@
+module node
+
+go 1.24
+
+require cofferdam v0.0.0
+
+replace cofferdam => ./sdk
