@@ -7,6 +7,8 @@ mod every_type;
 mod expressions;
 mod guest;
 mod jobs;
+#[cfg(feature = "servers")]
+mod languages;
 mod parquet;
 mod project;
 mod runs;

@@ -1,8 +1,10 @@
 //! The `cofferdam` command. Data goes to standard output, and messages to standard error.
 
+mod build;
 mod check;
 mod dirty;
 mod inspect;
+mod new;
 mod preview;
 mod problem;
 mod run;
@@ -49,6 +51,19 @@ enum Command {
     /// List or export the rows that a run set aside
     #[command(subcommand)]
     Dirty(dirty::Command),
+    /// Start a node of your own, with a sample job and a test
+    New {
+        /// The folder to create
+        name: PathBuf,
+        #[arg(long)]
+        lang: build::Language,
+    },
+    /// Compile a node to node.wasm
+    Build {
+        /// The folder that `new` created
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// Show a WebAssembly file's digest and what it imports
     Inspect { file: PathBuf },
     /// Print the JSON Schema of job files, for editors
@@ -83,6 +98,8 @@ fn main() -> ExitCode {
         Command::Check(job) => job.then(check::describe),
         Command::Preview { job, rows } => job.then(|job, host| preview::show(job, host, rows as usize)),
         Command::Dirty(command) => dirty::command(command),
+        Command::New { name, lang } => finish(new::create(&name, lang), None),
+        Command::Build { dir } => finish(build::project(&dir), None),
         Command::Inspect { file } => finish(inspect::describe(&file), None),
         Command::Schema => finish(Ok(format!("{:#}\n", cofferdam_engine::schema())), None),
     }
