@@ -8,7 +8,8 @@ package test:guest;
 package wasi:io@0.2.0 { interface poll { resource pollable; } }
 package wasi:clocks@0.2.0 { interface monotonic-clock {
     use wasi:io/poll@0.2.0.{pollable};
-    subscribe-duration: func(when: u64) -> pollable;
+    type duration = u64;
+    subscribe-duration: func(when: duration) -> pollable;
 } }
 package wasi:random@0.2.0 { interface random { get-random-bytes: func(len: u64) -> list<u8>; } }
 package wasi:sockets@0.2.0 {

@@ -30,7 +30,7 @@ fn a_mistake_points_at_its_line_and_touches_nothing() {
         ("  - filter: id > 0\n    limits: { memory: 64 }", &["write it with a unit", "job.yaml:5:15"]),
         ("  - filter: id > 0\n    columns: [idd]", &["did you mean `id`?", "job.yaml:5:15"]),
         ("  - filter: id > ${n}", &["no parameter `n`", "job.yaml:4:5"]),
-        ("  - filter: id > 0\n\tname: x", &["not valid YAML", "job.yaml:5"]),
+        ("  - filter: id > 0\n\tname: x", &["not valid YAML", "found a tab", "job.yaml:4"]),
         ("  - filter: id > 0\n    filter: id > 1", &["not valid YAML", "duplicate"]),
         ("  - filter: id > 0\ndirty: { limit: 0.5 }", &["neither a count of rows", "job.yaml:5:10"]),
     ];

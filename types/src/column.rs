@@ -113,6 +113,13 @@ impl<'a> Column<'a> {
         let mut rows = (0..*len).filter(|row| !self.is_null(*row));
         match self.ty {
             Type::Json => require(rows.all(|row| json::is_json(self.str(row))), "a value is not JSON"),
+            Type::Decimal { precision: precision @ ..=38, .. } => {
+                let limit = crate::decimal::POWERS[usize::from(precision)].unsigned_abs();
+                require(
+                    rows.all(|row| self.native::<i128>(row).unsigned_abs() < limit),
+                    "a decimal has too many digits",
+                )
+            }
             Type::Decimal { precision, .. } => {
                 require(rows.all(|row| self.decimal(row).fits(precision)), "a decimal has too many digits")
             }

@@ -1,5 +1,6 @@
 //! A planned node, and the instances that run it.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -63,10 +64,14 @@ impl Node {
                 (Some((running, replies)), plan)
             }
         };
-        let too_long =
-            [plan.drops.len(), plan.renames.len(), plan.order.len()].into_iter().any(|len| len > MAX_COLUMNS);
-        if too_long || plan.reads.len() > shared.input.len() {
+        if [plan.reads.len(), plan.drops.len(), plan.renames.len(), plan.order.len()]
+            .iter()
+            .any(|len| *len > MAX_COLUMNS)
+        {
             return Err(Error::job("its plan names more columns than there are"));
+        }
+        if plan.reads.iter().collect::<HashSet<_>>().len() < plan.reads.len() {
+            return Err(Error::job("its plan reads a column twice"));
         }
         Ok(Self { shared, plan, first: Mutex::new(first), peak_memory: 0.into() })
     }

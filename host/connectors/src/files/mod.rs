@@ -6,6 +6,7 @@ mod output;
 mod parquet;
 mod sink;
 mod snappy;
+mod spool;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cofferdam_core::{Context, Error, Result};
+
+use super::spool::Spool;
 
 /// Where a file sink writes.
 #[derive(Clone)]
@@ -66,8 +68,8 @@ impl Target {
 
     pub fn create(&self, run: &str) -> Result<Output> {
         let open = || match self {
-            Self::Stream(None) => Ok((File::from(io::stdout().as_fd().try_clone_to_owned()?), None)),
-            Self::Stream(Some(path)) => Ok((File::options().write(true).open(path)?, None)),
+            Self::Stream(None) => io::stdout().as_fd().try_clone_to_owned().map(|stdout| Outlet::Stream(stdout.into())),
+            Self::Stream(Some(path)) => File::options().write(true).open(path).map(Outlet::Stream),
             Self::File { path, .. } => {
                 fs::create_dir_all(folder(path))?;
                 let staged = staged_path(path, run);
@@ -77,11 +79,11 @@ impl Target {
                 if let Ok(replaced) = path.metadata() {
                     file.set_permissions(replaced.permissions())?;
                 }
-                io::Result::Ok((file, Some(staged)))
+                Ok(Outlet::Staged(staged, Spool::new(file).into()))
             }
         };
-        let (file, staged) = open().context(|| format!("cannot write {}", self.name()))?;
-        Ok(Output(Arc::new(Open { target: self.clone(), file, staged })))
+        let outlet = open().context(|| format!("cannot write {}", self.name()))?;
+        Ok(Output(Arc::new(Open { target: self.clone(), outlet })))
     }
 }
 
@@ -93,14 +95,18 @@ fn staged_path(path: &Path, run: &str) -> PathBuf {
     folder(path).join(format!(".cofferdam-{run}.partial"))
 }
 
-/// The open, unbuffered file. Its clones write to the same place.
+/// The open file. Its clones write to the same place.
 #[derive(Clone)]
 pub(super) struct Output(Arc<Open>);
 
 struct Open {
     target: Target,
-    file: File,
-    staged: Option<PathBuf>,
+    outlet: Outlet,
+}
+
+enum Outlet {
+    Stream(File),
+    Staged(PathBuf, Mutex<Spool>),
 }
 
 impl Output {
@@ -114,11 +120,14 @@ impl Output {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.0.staged.iter().try_for_each(|_| self.0.file.sync_all()).context(|| self.cannot_write())
+        let Outlet::Staged(_, spool) = &self.0.outlet else { return Ok(()) };
+        spool.lock().unwrap_or_else(PoisonError::into_inner).finish().context(|| self.cannot_write())
     }
 
     pub fn publish(&self) -> Result<()> {
-        let (Target::File { path, overwrite }, Some(staged)) = (&self.0.target, &self.0.staged) else { return Ok(()) };
+        let (Target::File { path, overwrite }, Outlet::Staged(staged, _)) = (&self.0.target, &self.0.outlet) else {
+            return Ok(());
+        };
         let publish = || {
             let staged = tempfile::TempPath::try_from_path(staged)?;
             if *overwrite { staged.persist(path) } else { staged.persist_noclobber(path) }?;
@@ -128,14 +137,19 @@ impl Output {
     }
 
     pub fn discard(&self) {
-        // If this fails the file stays hidden, and the error that led here matters more.
-        let _ = self.0.staged.as_ref().map(fs::remove_file);
+        if let Outlet::Staged(staged, _) = &self.0.outlet {
+            // If this fails the file stays hidden, and the error that led here matters more.
+            let _ = fs::remove_file(staged);
+        }
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (&self.0.file).write(bytes)
+        match &self.0.outlet {
+            Outlet::Stream(file) => (&*file).write(bytes),
+            Outlet::Staged(_, spool) => spool.lock().unwrap_or_else(PoisonError::into_inner).write(bytes),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -141,13 +141,14 @@ mod avx2 {
                     }
                 }
                 for at in 0..STRIP / 16 {
-                    let [low, high] = [at * 2, at * 2 + 1].map(|at| {
+                    let distances_at = |at: usize| {
                         let difference = _mm256_sub_epi16(load(&entries[at]), load(&earlier[at]));
                         _mm256_and_si256(
                             difference,
                             _mm256_cmpeq_epi32(_mm256_srli_epi32::<16>(difference), _mm256_setzero_si256()),
                         )
-                    });
+                    };
+                    let (low, high) = (distances_at(at * 2), distances_at(at * 2 + 1));
                     let packed = _mm256_permute4x64_epi64::<0xd8>(_mm256_packus_epi32(low, high));
                     // SAFETY: the slice has 32 bytes.
                     unsafe { _mm256_storeu_si256(distances[at * 16..][..16].as_mut_ptr().cast(), packed) };
@@ -170,8 +171,7 @@ mod avx2 {
         #[target_feature(enable = "avx2,bmi1,bmi2")]
         unsafe fn follow(&mut self, block: *const u8, count: usize, first: usize) -> [usize; CURSORS] {
             let part = count / CURSORS;
-            let mut cursors: [usize; CURSORS] =
-                std::array::from_fn(|cursor| if cursor == 0 { first } else { cursor * part });
+            let (mut a, mut b, mut c, mut d) = (first, part, part * 2, part * 3);
             let mut found = [0; CURSORS];
             // SAFETY: a step starts below `count` and looks at most 56 positions further, which the
             // arrays and the margin allow for. A cursor within its part has room for another match.
@@ -185,10 +185,10 @@ mod avx2 {
                 found[cursor] += usize::from(is_match);
                 at + select_unpredictable(is_match, length, 1)
             };
-            while (0..CURSORS).fold(true, |all, cursor| all & (cursors[cursor] < (cursor + 1) * part)) {
-                cursors = std::array::from_fn(|cursor| step(cursor, cursors[cursor]));
+            while (a < part) & (b < part * 2) & (c < part * 3) & (d < count) {
+                (a, b, c, d) = (step(0, a), step(1, b), step(2, c), step(3, d));
             }
-            for (cursor, mut from) in cursors.into_iter().enumerate() {
+            for (cursor, mut from) in [a, b, c, d].into_iter().enumerate() {
                 while from < (cursor + 1) * part {
                     from = step(cursor, from);
                 }

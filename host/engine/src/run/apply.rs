@@ -56,7 +56,7 @@ impl<'a> Applier<'a> {
             self.instance.next_batch();
             match self.attempt(batch, start, count)? {
                 Ok(piece) => emit(piece)?,
-                Err(fault) if count == 1 => emit(self.guilty(batch, start, fault))?,
+                Err(fault) if count == 1 => emit(self.guilty(batch, start, fault)?)?,
                 Err(fault) => self.narrow(batch, start, count, &fault, emit)?,
             }
             start += count;
@@ -89,7 +89,7 @@ impl<'a> Applier<'a> {
                         return Err(self
                             .fatal(&format!("gave up after {guilty} rows of one batch failed; on the last, {fault}")));
                     }
-                    self.guilty(batch, row, fault)
+                    self.guilty(batch, row, fault)?
                 }
             };
             bytes += piece.batch.bytes();
@@ -108,16 +108,12 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    fn guilty(&self, batch: &Batch, row: usize, fault: Fault) -> Piece {
-        let carried = batch.slice(0..0).columns.split_off(self.stage.input.len());
-        let mut batch = Batch::empty(&self.stage.output);
-        batch.columns.extend(carried);
-        Piece {
-            rows_in: 1,
-            batch,
-            origin: Vec::new(),
-            rejected: vec![Rejection { row: row as u32, reason: fault.message }],
-        }
+    /// The piece that the node would have given had it rejected the row.
+    fn guilty(&self, batch: &Batch, row: usize, fault: Fault) -> Result<Piece> {
+        let columns = Batch::empty(&self.stage.declared().writes).columns.into_iter().map(Some).collect();
+        let answer =
+            Answer { columns, origin: Some(Vec::new()), rejected: vec![Rejection { row: 0, reason: fault.message }] };
+        assemble(self.stage, &batch.slice(row..row + 1), answer, row as u32)
     }
 
     fn fatal(&self, message: &str) -> Error {

@@ -3,8 +3,6 @@
 //! Such a page depends on no other, so each worker encodes and compresses its own batch while that
 //! is in cache. The library's writer builds a whole column chunk on one thread.
 
-use std::cmp::Ordering;
-
 use arrow_array::ArrayRef;
 use bytes::Bytes;
 use cofferdam_core::{Column, Type, view};
@@ -133,7 +131,7 @@ impl Pages {
         codec: parquet::basic::Compression,
     ) -> Result<ColumnCloseResult> {
         let bounds = self.bounds.as_ref().filter(|_| !self.has_nan);
-        let nulls = Some(self.nulls as u64);
+        let (nulls, nans) = (Some(self.nulls as u64), (!self.has_nan).then_some(0));
         let (integers, floats, texts) = match bounds {
             Some((Bound::Integer(min), Bound::Integer(max))) => (Some((*min, *max)), None, None),
             // The two zeros compare equal, so a bound of zero must cover both.
@@ -152,8 +150,10 @@ impl Pages {
                 of(integers.map(|(min, max)| (min as i32, max as i32)), nulls).with_backwards_compatible_min_max(true),
             ),
             Physical::INT64 => Statistics::Int64(of(integers, nulls).with_backwards_compatible_min_max(true)),
-            Physical::FLOAT => Statistics::Float(of(floats.map(|(min, max)| (min as f32, max as f32)), nulls)),
-            Physical::DOUBLE => Statistics::Double(of(floats, nulls)),
+            Physical::FLOAT => {
+                Statistics::Float(of(floats.map(|(min, max)| (min as f32, max as f32)), nulls).with_nan_count(nans))
+            }
+            Physical::DOUBLE => Statistics::Double(of(floats, nulls).with_nan_count(nans)),
             _ => {
                 let exact = texts.is_some_and(|(min, max)| min.len().max(max.len()) <= BOUND_BYTES);
                 let cut = texts.and_then(|(min, max)| Some((prefix(min).into(), above(max)?.into())));
@@ -208,30 +208,44 @@ fn numbers<T: PartialOrd + Copy, const WIDTH: usize>(
     }))
 }
 
+/// Like `numbers`, with each value after its length.
 fn texts(column: &Column<'_>, out: &mut Vec<u8>) -> Option<(Bound, Bound)> {
-    let mut rows = (0..column.len()).filter(|row| !column.is_null(*row)).peekable();
-    let all = &*column.buffers().values;
-    // Nearly every value differs from the bounds within its first eight bytes.
-    let keyed = |row: usize| {
-        let range = column.range(row);
-        let head = all[range.start..].first_chunk().filter(|_| range.len() >= 8).map(|head| u64::from_be_bytes(*head));
-        (head, &all[range])
-    };
-    let compare = |a: (Option<u64>, &[u8]), b: (Option<u64>, &[u8])| match (a.0, b.0) {
-        (Some(a), Some(b)) if a != b => a.cmp(&b),
-        _ => a.1.cmp(b.1),
-    };
-    let first = keyed(*rows.peek()?);
-    let (min, max) = rows.map(keyed).fold((first, first), |(min, max), value| {
-        out.extend_from_slice(&(value.1.len() as u32).to_le_bytes());
-        out.extend_from_slice(value.1);
-        (
-            if compare(value, min) == Ordering::Less { value } else { min },
-            if compare(value, max) == Ordering::Greater { value } else { max },
-        )
-    });
+    let (all, offsets) = (&*column.buffers().values, &*column.buffers().offsets);
+    let (mut min, mut max) = (None::<&[u8]>, None::<&[u8]>);
+    let (mut min_head, mut max_head) = (u64::MAX, 0);
+    for (row, ends) in offsets.windows(2).enumerate() {
+        if column.is_null(row) {
+            continue;
+        }
+        let (rest, len) = (&all[ends[0] as usize..], (ends[1] - ends[0]) as usize);
+        let value = &rest[..len];
+        out.extend_from_slice(&(len as u32).to_le_bytes());
+        let head = match rest.first_chunk::<32>() {
+            // A copy of fixed length needs no call.
+            Some(window) if len <= 32 => {
+                out.extend_from_slice(window);
+                out.truncate(out.len() - 32 + len);
+                std::array::from_fn(|at| window[at])
+            }
+            _ => {
+                out.extend_from_slice(value);
+                value
+                    .first_chunk()
+                    .copied()
+                    .unwrap_or_else(|| std::array::from_fn(|at| value.get(at).copied().unwrap_or(0)))
+            }
+        };
+        // The first eight bytes, padded with zeros, show nearly every value to be within the bounds.
+        let head = u64::from_be_bytes(head) & !u64::MAX.unbounded_shr(len.min(8) as u32 * 8);
+        if head <= min_head && min.is_none_or(|min| value < min) {
+            (min, min_head) = (Some(value), head);
+        }
+        if head >= max_head && max.is_none_or(|max| value > max) {
+            (max, max_head) = (Some(value), head);
+        }
+    }
     let bound = |text: &[u8]| Bound::Text(text[..text.len().min(BOUND_BYTES + 4)].to_vec());
-    Some((bound(min.1), bound(max.1)))
+    Some((bound(min?), bound(max?)))
 }
 
 /// The whole characters among the first `BOUND_BYTES` of `text`.
