@@ -13,6 +13,7 @@ mod parquet;
 mod project;
 mod runs;
 mod sandbox;
+mod scripts;
 mod sqlite;
 mod text_files;
 mod web;

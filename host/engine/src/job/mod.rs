@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use cofferdam_connectors::{SinkSettings, SourceSettings};
 use cofferdam_core::{Error, Result};
 use indexmap::IndexMap;
-pub(crate) use nodes::{HttpSettings, NodeKind, NodeSettings, WasmSettings};
+pub(crate) use nodes::{HttpSettings, NodeKind, NodeSettings, ScriptSettings, WasmSettings};
 pub use settings::JobSettings;
 use tree::Tree;
 pub(crate) use units::DirtyLimit;
@@ -55,7 +55,7 @@ impl JobFile {
             .and_then(|file| file.take(MAX_JOB_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::job(format!("cannot read {}: {error}", path.display())))?;
         if bytes.len() > MAX_JOB_BYTES {
-            return Err(Error::job(format!("{} is larger than a job file may be (4 MiB)", path.display())));
+            return Err(Error::job(format!("{} is larger than a job or script may be (4 MiB)", path.display())));
         }
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(Self { path: path.to_owned(), text: text.into_owned() }),

@@ -22,6 +22,8 @@ pub(crate) struct NodeSettings {
     #[schemars(with = "Option<IndexMap<String, Scalar>>")]
     set: Option<IndexMap<String, String>>,
     select: Option<SelectSettings>,
+    /// Runs a JavaScript module's default export on each row.
+    js: Option<ScriptSettings>,
     wasm: Option<WasmSettings>,
     /// What messages and summaries call the node.
     pub name: Option<String>,
@@ -39,6 +41,7 @@ pub(crate) enum NodeKind<'a> {
     Filter(&'a str),
     Set(&'a IndexMap<String, String>),
     Select(&'a SelectSettings),
+    Js(&'a ScriptSettings),
     Wasm(&'a WasmSettings),
 }
 
@@ -50,6 +53,7 @@ impl NodeSettings {
             ("filter", self.filter.as_deref().map(NodeKind::Filter)),
             ("set", self.set.as_ref().map(NodeKind::Set)),
             ("select", self.select.as_ref().map(NodeKind::Select)),
+            ("js", self.js.as_ref().map(NodeKind::Js)),
             ("wasm", self.wasm.as_ref().map(NodeKind::Wasm)),
         ];
         let all = kinds.each_ref().map(|(key, _)| *key).join(", ");
@@ -104,6 +108,20 @@ pub(crate) struct SelectSettings {
     /// New names, by old name.
     #[serde(default)]
     rename: IndexMap<String, String>,
+}
+
+/// A function that is given a row, and returns a row, nothing or several rows.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ScriptSettings {
+    /// The script's text.
+    pub code: Option<String>,
+    /// The file that holds it, in place of `code`.
+    pub path: Option<String>,
+    /// The columns that it adds or whose type it changes, with their types.
+    #[serde(default)]
+    #[schemars(with = "IndexMap<String, String>")]
+    pub adds: IndexMap<String, Type>,
 }
 
 /// Runs a WebAssembly component, or a WASI command that maps JSON lines.

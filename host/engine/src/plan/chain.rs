@@ -23,7 +23,7 @@ impl Chain {
             Self { key: source.key().to_vec(), input: source.fields().to_vec(), source, stages: Vec::new() };
         let mut programs = Programs::new(job, host);
         for (at, settings) in job.settings.transforms.iter().enumerate() {
-            let stage = Stage::plan(at + 1, settings, chain.output(), &mut programs)
+            let stage = Stage::plan(at + 1, settings, chain.output(), &chain.key, &mut programs)
                 .map_err(|error| error.at(at).at("transforms"))?;
             chain.key = chain.key.iter().map(|name| stage.follow(name)).collect::<Option<_>>().unwrap_or_default();
             chain.stages.push(stage);

@@ -3,6 +3,7 @@
 mod chain;
 mod grants;
 mod programs;
+mod scripts;
 mod stage;
 
 pub use chain::Chain;

@@ -8,6 +8,7 @@ use cofferdam_core::{Error, Field, Result};
 use cofferdam_sandbox::{Limits, Program, ProgramKind, digest, private_folder};
 use serde_json::json;
 
+use super::scripts;
 use crate::job::{NodeKind, WasmSettings};
 use crate::{Host, Job};
 
@@ -22,7 +23,7 @@ pub(super) struct Loaded {
     pub program: Program,
     pub config: String,
     /// Where the config stands within the node's settings.
-    pub config_path: &'static [&'static str],
+    pub config_path: Vec<&'static str>,
     pub adds: Vec<Field>,
 }
 
@@ -40,12 +41,17 @@ impl<'a> Programs<'a> {
         Self { job, host, loaded: HashMap::new(), now: jiff::Timestamp::now().as_microsecond() }
     }
 
-    pub fn load(&mut self, kind: &NodeKind<'_>, limits: &Limits) -> Result<Loaded> {
-        let ((name, compressed), config, config_path): (_, _, &[&str]) = match kind {
-            NodeKind::Replace(settings) => (built_in!("replace"), json!(settings), &["replace"]),
-            NodeKind::Select(settings) => (built_in!("select"), json!(settings), &["select"]),
-            NodeKind::Filter(condition) => (built_in!("expr"), json!({ "filter": condition, "now": self.now }), &[]),
-            NodeKind::Set(entries) => (built_in!("expr"), json!({ "set": entries, "now": self.now }), &[]),
+    /// `keys` are the columns of the source's key that the node's `columns` does not name.
+    pub fn load(&mut self, kind: &NodeKind<'_>, limits: &Limits, keys: &[&Field]) -> Result<Loaded> {
+        let ((name, compressed), config, config_path) = match kind {
+            NodeKind::Replace(settings) => (built_in!("replace"), json!(settings), vec!["replace"]),
+            NodeKind::Select(settings) => (built_in!("select"), json!(settings), vec!["select"]),
+            NodeKind::Filter(condition) => (built_in!("expr"), json!({ "filter": condition, "now": self.now }), vec![]),
+            NodeKind::Set(entries) => (built_in!("expr"), json!({ "set": entries, "now": self.now }), vec![]),
+            NodeKind::Js(settings) => {
+                let (config, setting) = scripts::config(settings, self.job, keys)?;
+                (built_in!("js"), config, vec!["js", setting])
+            }
             NodeKind::Wasm(settings) => return self.load_wasm(settings, limits),
         };
         let program = self.once(name.to_owned(), |host| host.sandbox()?.load_built_in(compressed))?;
@@ -94,7 +100,7 @@ impl<'a> Programs<'a> {
         Ok(Loaded {
             program,
             config: settings.config.as_ref().map_or("{}", |config| &config.0).to_owned(),
-            config_path: &["wasm", "config"],
+            config_path: vec!["wasm", "config"],
             adds: settings.adds.iter().map(|(name, ty)| Field::new(name, ty.clone())).collect(),
         })
     }

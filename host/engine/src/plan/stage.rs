@@ -30,6 +30,7 @@ impl Stage {
         position: usize,
         settings: &NodeSettings,
         input: &[Field],
+        source_key: &[String],
         programs: &mut Programs<'_>,
     ) -> Result<Self> {
         let (key, kind) = settings.kind()?;
@@ -39,7 +40,9 @@ impl Stage {
             grants::columns(settings.columns.as_deref(), input).map_err(|error| in_node(error.at("columns")))?;
         let http = settings.http.as_ref().map(grants::http).transpose().map_err(|error| in_node(error.at("http")))?;
         let limits = settings.limits.resolve();
-        let loaded = programs.load(&kind, &limits).map_err(|error| in_node(error.at(key)))?;
+        let unnamed_key = |field: &&Field| settings.columns.is_none() && source_key.contains(&field.name);
+        let keys: Vec<_> = input.iter().filter(unnamed_key).collect();
+        let loaded = programs.load(&kind, &limits, &keys).map_err(|error| in_node(error.at(key)))?;
 
         let (notices, prefix) = (programs.host.notices.clone(), label.clone());
         let setup = NodeSetup {
