@@ -1,11 +1,12 @@
 //! The `js` and `python` nodes. Each test gives its script in both languages.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::sync::Barrier;
 
 use serde_json::{Value, json};
 
+use crate::every_type;
 use crate::project::{Outcome, Project};
+use crate::web::{Reply, Server};
 
 struct Script {
     kind: &'static str,
@@ -21,21 +22,22 @@ fn both(js: &str, python: &str) -> impl Iterator<Item = Script> {
 }
 
 impl Script {
-    /// Runs `in.csv` to `out.csv`. `beside` stands beside the node's kind.
+    /// The node, on one line. `beside` stands beside its kind.
+    fn node(&self, adds: &str, beside: &str) -> String {
+        format!("{{ {}: {{ code: {}, adds: {adds} }}, {beside} }}", self.kind, json!(self.code))
+    }
+
+    /// Runs `in.csv` to `out.csv`.
     fn run_with(&self, csv: &str, types: &str, adds: &str, beside: &str) -> Outcome {
         self.project.write("in.csv", csv).run(&format!(
             "params: {{ day: monday, token: \"${{env:PATH}}\" }}
 source: {{ url: in.csv, types: {{ {types} }} }}
-transforms:
-  - {}:
-      code: {}
-      adds: {{ {adds} }}
-    {beside}
 sink: {{ url: out.csv, mode: overwrite }}
+transforms:
+  - {}
 dirty: {{ limit: 100 }}
 concurrency: 1",
-            self.kind,
-            json!(self.code)
+            self.node(&format!("{{ {adds} }}"), beside)
         ))
     }
 
@@ -79,48 +81,28 @@ fn a_script_maps_drops_and_multiplies_rows() {
     }
 }
 
-/// Each type with two awkward values, as CSV cells.
-const AWKWARD: &[(&str, [&str; 2])] = &[
-    ("bool", ["true", "false"]),
-    ("int8", ["-128", "127"]),
-    ("int64", ["-9223372036854775808", "9007199254740993"]),
-    ("uint64", ["18446744073709551615", "0"]),
-    ("float32", ["0.1", "NaN"]),
-    ("float64", ["-0.0", "-Infinity"]),
-    ("decimal(10,2)", ["-0.10", "99999999.99"]),
-    ("decimal(76,38)", ["-12345678901234567890123456789012345678.12345678901234567890123456789012345678", "0.1"]),
-    ("string", ["\"\"", "é😀\u{feff}"]),
-    ("binary", ["\\x00ff", "\\x"]),
-    ("date", ["-infinity", "12024-02-29"]),
-    ("time_ns", ["24:00:00", "01:02:03.000000001"]),
-    ("duration_ns", ["-100:00:00.000000001", "00:00:01"]),
-    ("timestamp", ["infinity", "0001-01-01 00:00:00.000001"]),
-    ("timestamptz_ns", ["1969-12-31 23:59:59.999999999Z", "2026-01-01 00:00:00Z"]),
-    ("json", ["\"[12345678901234567890123,0.12345678901234567890123,{\"\"a\"\":null}]\"", "\"\"\"text\"\"\""]),
-    ("list<list<int64>>", ["\"[[9007199254740993,null],null,[]]\"", "[]"]),
-    ("vector(2)", ["\"[0.1,\"\"NaN\"\"]\"", "\"[1,2]\""]),
-    ("struct<a: decimal(30,2), b: binary>", ["\"{\"\"a\"\":1234567890123456789012.34,\"\"b\"\":\"\"AP8=\"\"}\"", "{}"]),
-];
-
 #[test]
 fn every_type_is_exact_when_it_is_kept_or_copied() {
-    let each = |cell: &dyn Fn(usize) -> String| (0..AWKWARD.len()).map(cell).collect::<Vec<_>>().join(",");
-    let rows = [each(&|at| AWKWARD[at].1[0].into()), each(&|_| String::new()), each(&|at| AWKWARD[at].1[1].into())];
-    let csv = format!("{}\n{}\n", each(&|at| format!("c{at}")), rows.join("\n"));
-    let typed = |prefix: &str| each(&|at| format!("{prefix}c{at}: '{}'", AWKWARD[at].0));
-    let plain = Project::new();
-    let job = format!("source: {{ url: in.csv, types: {{ {} }} }}\nsink: {{ url: out.csv }}", typed(""));
-    plain.write("in.csv", &csv).run(&job).succeeds();
-    let expected: Vec<_> = plain.read("out.csv").lines().skip(1).map(|line| format!("{line},{line}")).collect();
-    assert!(expected.len() >= 2);
-
     for script in both(
-        "export default row => ({ ...row, ...Object.fromEntries(Object.entries(row).map(([k, v]) => ['new_' + k, v])) })",
-        "import copy\ndef transform(row): return row | {'new_' + k: v for k, v in copy.deepcopy(row).items()}",
+        "export default row => ({ ...row, ...Object.fromEntries(Object.keys(row).map(key => ['copy_' + key, row[key]])) })",
+        "import copy\ndef transform(row): return copy.deepcopy(row) | {'copy_' + key: row[key] for key in row}",
     ) {
-        let out = script.run(&csv, &typed(""), &typed("new_"));
-        script.rejected(&[]);
-        assert_eq!(out.lines().skip(1).collect::<Vec<_>>(), expected, "{}", script.kind);
+        let (types, rows) = (every_type::types(), every_type::json_lines(12));
+        let adds = types.replace("{ ", "{ copy_").replace("', ", "', copy_");
+        let node = script.node(&adds, "");
+        let job =
+            format!("source: {{ url: in.jsonl, types: {types} }}\ntransforms: [{node}]\nsink: {{ url: out.jsonl }}");
+        script.project.write("in.jsonl", &rows).run(&job).succeeds();
+
+        let out = script.project.read("out.jsonl");
+        assert_eq!(out.lines().count(), 12);
+        for (line, original) in out.lines().zip(rows.lines()) {
+            let (kept, copied) = line.split_at(line.find(",\"copy_").unwrap());
+            assert_eq!(format!("{kept}}}"), original);
+            // A copied document keeps its values, and not its spelling.
+            let respelled = original.replace(": [1.10, ", ":[1.1,").replace("\"doc\":1.10", "\"doc\":1.1");
+            assert_eq!(copied.replace("copy_", "")[1..], respelled[1..]);
+        }
     }
 }
 
@@ -195,7 +177,7 @@ def transform(row):
             "does not fit decimal(4,2)",
             "does not fit string",
             "does not fit json",
-            "an array of rows",
+            " of rows, or ",
         ]);
     }
 }
@@ -244,18 +226,14 @@ fn a_script_that_cannot_start_is_a_mistake_in_the_job() {
 
 #[test]
 fn a_key_changes_only_if_columns_names_it() {
-    use sqlx::Connection;
     for script in both(
         "export default row => ({ ...row, id: row.id === 2 ? 20 : row.id })",
         "def transform(row): return {**row, 'id': 20 if row['id'] == 2 else row['id']}",
     ) {
-        let url = format!("sqlite:{}?mode=rwc", script.project.path("in.db").display());
-        pollster::block_on(async {
-            let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT); INSERT INTO t VALUES (1, 'x'), (2, 'y')";
-            sqlx::raw_sql(sql).execute(&mut sqlx::SqliteConnection::connect(&url).await.unwrap()).await.unwrap();
-        });
+        let sql = "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT); INSERT INTO t VALUES (1, 'x'), (2, 'y')";
+        rusqlite::Connection::open(script.project.path("in.db")).unwrap().execute_batch(sql).unwrap();
         let job = |columns: &str| {
-            let node = format!("{{ {}: {{ code: {} }}, {columns} }}", script.kind, json!(script.code));
+            let node = script.node("{}", columns);
             let ends = "source: { url: 'sqlite:in.db', table: t }\nsink: { url: out.csv, mode: overwrite }";
             script.project.run(&format!("{ends}\ndirty: {{ limit: 1 }}\ntransforms: [{node}]")).succeeds();
             script.project.read("out.csv")
@@ -297,20 +275,14 @@ fn a_script_can_call_a_listed_host() {
             reply = fetch(row['url'], headers={'x-id': str(row['id'])})
             return {'id': reply.json()['id'] * 10, 'url': f'{reply.status} {reply.headers['x-kind']}'}",
     ) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let host = format!("http://{}", listener.local_addr().unwrap());
         // JavaScript's requests go out together, so there no reply is given before both have come.
-        let together = if script.kind == "js" { 2 } else { 1 };
-        std::thread::spawn(move || {
-            loop {
-                for mut stream in listener.incoming().flatten().take(together).collect::<Vec<_>>() {
-                    let head = BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-                    let id: String = head.filter_map(|line| line.strip_prefix("x-id: ").map(str::to_owned)).collect();
-                    write!(stream, "HTTP/1.1 201 Created\r\nx-kind: echo\r\nconnection: close\r\n\r\n{{\"id\":{id}}}")
-                        .unwrap();
-                }
-            }
-        });
+        let together = Barrier::new(if script.kind == "js" { 2 } else { 1 });
+        let host = Server::start(move |request| {
+            together.wait();
+            let id = request.lines().find_map(|line| line.strip_prefix("x-id: ")).unwrap();
+            Reply { status: 201, headers: "x-kind: echo\r\n".into(), body: format!("{{\"id\":{id}}}").into() }
+        })
+        .url;
         let csv = format!("id,url\n1,{host}/a\n2,nowhere\n3,{host}/b\n");
         script.run_with(&csv, "", "", &format!("http: {{ hosts: ['{host}'] }}")).succeeds();
         assert_eq!(script.project.read("out.csv"), "id,url\n10,201 echo\n30,201 echo\n");
@@ -325,15 +297,30 @@ fn memory_stays_flat_while_far_more_passes_through() {
         "def transform(row): return {**row, 'wide': 'x' * 200}",
     ) {
         let csv = (0..600_000).fold("id\n".to_owned(), |csv, id| csv + &format!("{id}\n"));
-        let job = format!(
-            "source: {{ url: in.csv }}\nsink: {{ url: out.csv }}\nconcurrency: 1\ntransforms:
-             - {{ {}: {{ code: {}, adds: {{ wide: string }} }}, limits: {{ memory: 96MiB }} }}
-             - select: {{ keep: [id] }}",
-            script.kind,
-            json!(script.code)
-        );
+        let nodes = script.node("{ wide: string }", "limits: { memory: 96MiB }") + ", select: { keep: [id] }";
+        let job = format!("source: {{ url: in.csv }}\nsink: {{ url: out.csv }}\ntransforms: [{nodes}]\nconcurrency: 1");
         let report: Value = script.project.write("in.csv", &csv).run(&job).succeeds().report();
         assert_eq!(report["rows_written"], 600_000);
         assert!(report["nodes"][0]["peak_memory"].as_u64().unwrap() < 60 << 20, "{report}");
+    }
+}
+
+#[test]
+fn python_without_its_compiler_says_what_to_install() {
+    let project = Project::new();
+    let job = "source: { url: in.csv }\ntransforms: [python: { code: pass }]\nsink: { url: out.csv }";
+    let mut command = project.write("in.csv", "id\n1\n").write("job.yaml", job).command(&["run", "job.yaml"]);
+    Outcome::of(command.env("PATH", "").env("COFFERDAM_CACHE", project.path("cache")))
+        .exits(2, &["pip install componentize-py"]);
+}
+
+#[test]
+#[cfg(feature = "servers")]
+fn the_python_sources_pass_their_own_tests() {
+    let repository = crate::project::repository();
+    for folder in ["guest-sdk/python/tests", "guest-sdk/python/template", "transforms/python"] {
+        let mut python = std::process::Command::new("python");
+        python.args(["-B", "-m", "unittest"]).env("PYTHONPATH", repository.join("guest-sdk/python"));
+        Outcome::of(python.current_dir(repository.join(folder))).exits(0, &["OK"]);
     }
 }

@@ -38,6 +38,8 @@ type Process<'a> = TypedFunc<(u32, &'a [Vec<Lent<'a>>]), (Result<wit::Output, St
 pub(crate) struct Running {
     store: Store<Guest>,
     process: wasmtime::component::Func,
+    /// The bytes of all the values and validity that it has returned.
+    pub returned: usize,
 }
 
 /// Why a node did not start.
@@ -79,7 +81,7 @@ impl Running {
             fans_out: plan.fans_out,
             deterministic: plan.deterministic,
         };
-        Ok((Self { store, process }, plan))
+        Ok((Self { store, process, returned: 0 }, plan))
     }
 
     pub fn memory(&self) -> usize {
@@ -94,6 +96,7 @@ impl Running {
             typed.call_async(store, (rows as u32, &columns)).await
         })?;
         let output = output.map_err(|message| Fault::new(Cause::Failed, message))?;
+        self.returned += output.columns.iter().flatten().map(|it| it.validity.len() + it.values.len()).sum::<usize>();
         let own = |array: wit::Array| Buffers {
             len: array.length as usize,
             validity: array.validity.into(),

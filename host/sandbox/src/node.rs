@@ -139,6 +139,9 @@ impl Instance<'_> {
         if answer.is_err() {
             self.running = None;
             lock(&self.replies).replay();
+        } else if shared.program.leaks_results {
+            // A new instance costs a few milliseconds. This keeps the leak to a small part of the limit.
+            self.running.take_if(|running| running.returned > shared.limits.memory / 8);
         }
         answer
     }

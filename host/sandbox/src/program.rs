@@ -41,6 +41,8 @@ pub enum ProgramKind {
 #[derive(Clone)]
 pub struct Program {
     pub kind: ProgramKind,
+    /// It never frees the bytes that it returns.
+    pub(crate) leaks_results: bool,
     pub(crate) ready: InstancePre<Guest>,
     pub(crate) runtime: Arc<tokio::runtime::Runtime>,
 }
@@ -133,7 +135,9 @@ impl Sandbox {
         let ready = self.linker.instantiate_pre(component).map_err(|error| {
             Error::job(format!("it asks for something that nodes are not given: {}", printable(&error.to_string())))
         })?;
-        Ok(Program { kind, ready, runtime: self.runtime.clone() })
+        // That is a fault of componentize-py's runtime, which leaves an interface of this name behind.
+        let leaks_results = ty.get_export(&self.engine, "exports").is_some();
+        Ok(Program { kind, leaks_results, ready, runtime: self.runtime.clone() })
     }
 }
 

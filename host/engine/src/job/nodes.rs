@@ -24,6 +24,8 @@ pub(crate) struct NodeSettings {
     select: Option<SelectSettings>,
     /// Runs a JavaScript module's default export on each row.
     js: Option<ScriptSettings>,
+    /// Runs a Python script's `transform` function on each row.
+    python: Option<ScriptSettings>,
     wasm: Option<WasmSettings>,
     /// What messages and summaries call the node.
     pub name: Option<String>,
@@ -42,6 +44,7 @@ pub(crate) enum NodeKind<'a> {
     Set(&'a IndexMap<String, String>),
     Select(&'a SelectSettings),
     Js(&'a ScriptSettings),
+    Python(&'a ScriptSettings),
     Wasm(&'a WasmSettings),
 }
 
@@ -54,6 +57,7 @@ impl NodeSettings {
             ("set", self.set.as_ref().map(NodeKind::Set)),
             ("select", self.select.as_ref().map(NodeKind::Select)),
             ("js", self.js.as_ref().map(NodeKind::Js)),
+            ("python", self.python.as_ref().map(NodeKind::Python)),
             ("wasm", self.wasm.as_ref().map(NodeKind::Wasm)),
         ];
         let all = kinds.each_ref().map(|(key, _)| *key).join(", ");

@@ -3,6 +3,7 @@
 mod chain;
 mod grants;
 mod programs;
+mod python;
 mod scripts;
 mod stage;
 
@@ -11,6 +12,7 @@ use cofferdam_connectors::Mode;
 use cofferdam_core::types::Slot;
 use cofferdam_core::{Error, Field, Result, Sink, Type, can_cast, cast_is_lossless};
 pub use programs::read_program;
+pub use python::build_python;
 pub use stage::Stage;
 
 use crate::{Host, Job};

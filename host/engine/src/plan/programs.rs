@@ -8,7 +8,7 @@ use cofferdam_core::{Error, Field, Result};
 use cofferdam_sandbox::{Limits, Program, ProgramKind, digest, private_folder};
 use serde_json::json;
 
-use super::scripts;
+use super::{python, scripts};
 use crate::job::{NodeKind, WasmSettings};
 use crate::{Host, Job};
 
@@ -51,6 +51,11 @@ impl<'a> Programs<'a> {
             NodeKind::Js(settings) => {
                 let (config, setting) = scripts::config(settings, self.job, keys)?;
                 (built_in!("js"), config, vec!["js", setting])
+            }
+            NodeKind::Python(settings) => {
+                let (config, setting) = scripts::config(settings, self.job, keys)?;
+                let (program, config) = (self.once("python".into(), python::script_node)?, config.to_string());
+                return Ok(Loaded { program, config, config_path: vec!["python", setting], adds: Vec::new() });
             }
             NodeKind::Wasm(settings) => return self.load_wasm(settings, limits),
         };
