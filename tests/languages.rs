@@ -113,3 +113,24 @@ fn c_sdk() {
          \"$REPOSITORY/guest-sdk/c/tests/sdk_test.c\" && ASAN_OPTIONS=detect_leaks=0 ./a.out"
     ));
 }
+
+#[test]
+fn python() {
+    let workshop = conforming("python", "app.py", include_str!("languages/node.py"), |workshop| {
+        assert!(workshop.shell("python3 -m unittest 2>&1").contains("Ran 1 test"));
+        workshop.shell("mypy --strict app.py test_app.py");
+        workshop.write("script.py", include_str!("languages/script.py"));
+    });
+    workshop.shell("mypy --strict app.py");
+    conformance::check(&Subject::component(&workshop.path("node.wasm"), "40MiB").renewed());
+}
+
+#[test]
+fn python_node() {
+    conformance::check(&Subject::script("python", include_str!("languages/script.py"), "40MiB").renewed());
+}
+
+#[test]
+fn js_node() {
+    conformance::check(&Subject::script("js", include_str!("languages/script.js"), "12MiB"));
+}

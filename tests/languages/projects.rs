@@ -37,6 +37,8 @@ fn a_missing_toolchain_comes_with_the_command_that_installs_it() {
         project.cofferdam(&["new", language, "--lang", language]).succeeds();
         build(language).exits(1, &["is not installed", install]);
     }
+    project.cofferdam(&["new", "python", "--lang", "python"]).succeeds();
+    build("python").exits(2, &["pip install componentize-py"]);
     for program in ["bin/cargo", "bin/rustc"] {
         project.write(program, "#!/bin/sh\necho /no/such/folder\n");
         std::fs::set_permissions(project.path(program), PermissionsExt::from_mode(0o755)).unwrap();

@@ -16,11 +16,12 @@ pub enum Language {
     Rust,
     Go,
     C,
+    Python,
 }
 
 /// The file by which a project's language is known.
-const MARKERS: [(&str, Language); 3] =
-    [("Cargo.toml", Language::Rust), ("go.mod", Language::Go), ("node.c", Language::C)];
+const MARKERS: [(&str, Language); 4] =
+    [("Cargo.toml", Language::Rust), ("go.mod", Language::Go), ("node.c", Language::C), ("app.py", Language::Python)];
 
 pub fn project(folder: &Path) -> Result<String> {
     let Some((_, language)) = MARKERS.iter().find(|(marker, _)| folder.join(marker).is_file()) else {
@@ -32,6 +33,7 @@ pub fn project(folder: &Path) -> Result<String> {
         Language::Rust => rust(folder)?,
         Language::Go => with_interface(go(folder)?)?,
         Language::C => with_interface(c(folder)?)?,
+        Language::Python => cofferdam_engine::build_python(folder)?,
     };
     let wasm = componentize(module).context(|| "the compiler's output is not a node")?;
 

@@ -29,6 +29,7 @@ pub fn create(folder: &Path, language: Language) -> Result<String> {
         Language::Rust => ("rust", "src/lib.rs", "sdk/", "cargo test"),
         Language::Go => ("go", "node.go", "sdk/", "go test"),
         Language::C => ("c", "node.c", "sdk/", "cc *.c sdk/*.c -o node_test && ./node_test"),
+        Language::Python => ("python", "app.py", "cofferdam_sdk/", "python3 -m unittest"),
     };
     let package = package_name(&folder.canonicalize().context(cannot)?);
     let version = env!("CARGO_PKG_VERSION");
@@ -55,6 +56,8 @@ fn write(template: &Dir<'_>, folder: &Path, blanks: &[(&str, &str)]) -> io::Resu
     for entry in template.entries() {
         let path = folder.join(entry.path().file_name().unwrap_or_default());
         match entry {
+            // Python's tools leave these in the checkout that this program was built from.
+            DirEntry::Dir(inner) if inner.path().to_string_lossy().trim_end_matches('_').ends_with("cache") => {}
             DirEntry::Dir(inner) => fs::create_dir(&path).and_then(|()| write(inner, &path, blanks))?,
             DirEntry::File(file) if path.extension().is_some_and(|ending| ending == "in") => {
                 let fill =
