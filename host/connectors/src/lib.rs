@@ -2,6 +2,7 @@
 
 mod files;
 mod settings;
+mod sql;
 mod sqlite;
 
 use std::path::Path;

@@ -8,6 +8,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The job cannot run as written.
     Job,
+    /// Trying again later may help.
+    Passing,
     /// The run cannot go on.
     Fatal,
 }
@@ -30,6 +32,10 @@ impl Error {
 
     pub fn fatal(message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Fatal, ..Self::job(message) }
+    }
+
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Passing, ..Self::job(message) }
     }
 
     #[must_use]

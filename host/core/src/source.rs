@@ -69,3 +69,11 @@ pub struct Unreadable {
     /// The cause and, where a setting would mend it, that setting.
     pub reason: String,
 }
+
+/// A column's type in the system that it came from, by which a new table can be made to match.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NativeType {
+    pub system: &'static str,
+    /// As `CREATE TABLE` takes it.
+    pub name: String,
+}
