@@ -16,8 +16,9 @@ pub(crate) trait Server: Send + Sync {
     /// errors, and no timeout ends a slow read or an idle transaction.
     fn connect(&self) -> Result<Box<dyn Session>>;
 
-    /// `count` read-only sessions within a transaction. The flag says that they all see one snapshot.
-    fn snapshot(&self, count: usize) -> Result<(Vec<Box<dyn Session>>, bool)>;
+    /// `count` read-only sessions within a transaction. The flag says that they all see one snapshot
+    /// of `tables`, which are those that they will read, and none for a query.
+    fn snapshot(&self, count: usize, tables: &[TableName]) -> Result<(Vec<Box<dyn Session>>, bool)>;
 
     fn quote(&self, name: &str) -> String;
 
