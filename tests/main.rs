@@ -9,6 +9,8 @@ mod guest;
 mod jobs;
 #[cfg(feature = "servers")]
 mod languages;
+#[cfg(feature = "servers")]
+mod mysql;
 mod parquet;
 mod project;
 mod runs;

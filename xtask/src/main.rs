@@ -2,6 +2,7 @@
 
 mod bench;
 mod components;
+mod mysql;
 mod notices;
 mod postgres;
 mod tools;
@@ -11,6 +12,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use mysql::Mysql;
 use postgres::Postgres;
 use tools::Tools;
 
@@ -55,6 +57,8 @@ fn main() -> Result<()> {
 fn with_servers(command: &mut Command) -> Result<()> {
     let tools = Tools::install()?;
     let postgres = Postgres::start(&tools)?;
+    let mysql = Mysql::start(&tools)?;
+    mysql.provide(command);
     run(tools.provide(command)?.env("COFFERDAM_TEST_POSTGRES", &postgres.url))
 }
 

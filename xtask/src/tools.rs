@@ -1,4 +1,4 @@
-//! The programs of `environment.yml` and `requirements.txt`, installed once for each user.
+//! The programs that the lists in `xtask/` name, installed once for each user.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{root, run};
+use crate::{output, root, run};
 
 pub struct Tools {
     folder: PathBuf,
@@ -25,7 +25,13 @@ impl Tools {
             "{} belongs to another user",
             tools.folder.display()
         );
-        tools.once("conda", &root().join("xtask/environment.yml"), |prefix, list| {
+        tools.conda("conda", &root().join("xtask/environment.yml"))?;
+        Ok(tools)
+    }
+
+    /// The conda environment that `list` describes.
+    pub fn conda(&self, name: &str, list: &Path) -> Result<PathBuf> {
+        self.once(name, list, |prefix, list| {
             let found = |program: &&str| Command::new(program).arg("--version").output().is_ok();
             let installer = ["micromamba", "mamba", "conda"].into_iter().find(found);
             let installer = installer.context("the tools come from conda-forge: install micromamba, mamba or conda")?;
@@ -34,8 +40,25 @@ impl Tools {
                 .arg(prefix)
                 .arg("--file")
                 .arg(list))
-        })?;
-        Ok(tools)
+        })
+    }
+
+    /// Unpacks the Debian packages of `list`, with those that they need and the system lacks.
+    pub fn debian(&self, name: &str, list: &Path) -> Result<PathBuf> {
+        self.once(name, list, |prefix, list| {
+            let (list, downloads) = (fs::read_to_string(list)?, tempfile::tempdir()?);
+            let wanted: Vec<_> = list.lines().filter(|line| !line.starts_with('#')).collect();
+            let plan = output(
+                Command::new("apt-get")
+                    .args(["install", "--simulate", "--reinstall", "--no-install-recommends"])
+                    .args(&wanted),
+            )
+            .with_context(|| format!("{name} comes from Debian's or Ubuntu's packages: try `apt-get update`"))?;
+            let needed = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+            output(Command::new("apt-get").arg("download").args(needed).current_dir(&downloads))?;
+            fs::read_dir(&downloads)?
+                .try_for_each(|package| run(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(prefix)))
+        })
     }
 
     /// Makes the folder `name` from the file `list`, unless it was already made from the same text.
