@@ -12,6 +12,8 @@ mod languages;
 #[cfg(feature = "servers")]
 mod mysql;
 mod parquet;
+#[cfg(feature = "servers")]
+mod postgres;
 mod project;
 mod runs;
 mod sandbox;

@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod bench;
+mod certificates;
 mod components;
 mod mysql;
 mod notices;
@@ -59,7 +60,8 @@ fn with_servers(command: &mut Command) -> Result<()> {
     let postgres = Postgres::start(&tools)?;
     let mysql = Mysql::start(&tools)?;
     mysql.provide(command);
-    run(tools.provide(command)?.env("COFFERDAM_TEST_POSTGRES", &postgres.url))
+    postgres.provide(command);
+    run(tools.provide(command)?)
 }
 
 fn root() -> PathBuf {

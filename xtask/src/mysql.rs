@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::tools::Tools;
-use crate::{output, root};
+use crate::{certificates, output, root};
 
 /// Small, and unsafe in a power cut. The time zone is one that no client should depend on.
 const SETTINGS: [&str; 9] = [
@@ -38,7 +38,7 @@ impl Mysql {
         let programs = tools.conda("mysql", &root().join("xtask/mysql.yml"))?.join("bin");
         let mariadb = tools.debian("mariadb", &root().join("xtask/mariadb.txt"))?.join("usr");
         let mut all = Self { servers: Vec::new(), programs, data: tempfile::tempdir()? };
-        all.make_certificate()?;
+        certificates::make(&all.programs.join("openssl"), all.data.path())?;
 
         let mysqld = || all.daemon(&all.programs.join("mysqld"), "mysql");
         output(mysqld().args(["--initialize-insecure", "--auto-generate-certs=OFF"]))?;
@@ -75,21 +75,6 @@ impl Mysql {
         }
         command.env("COFFERDAM_TEST_MYSQL_CLIENT", self.programs.join("mysql"));
         command.env("COFFERDAM_TEST_MYSQL_CERTIFICATES", self.data.path());
-    }
-
-    /// `server.pem` is for 127.0.0.1 and is signed by `ca.pem`. `stranger.pem` has signed nothing.
-    fn make_certificate(&self) -> Result<()> {
-        let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        for (name, options) in [("ca", ""), ("stranger", ""), ("server", signed)] {
-            let request = format!(
-                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN={name} \
-                 -keyout {name}.key -out {name}.pem {options}"
-            );
-            output(
-                Command::new(self.programs.join("openssl")).args(request.split_whitespace()).current_dir(&self.data),
-            )?;
-        }
-        Ok(())
     }
 
     fn daemon(&self, program: &Path, name: &str) -> Command {
