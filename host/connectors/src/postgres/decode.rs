@@ -1,0 +1,254 @@
+//! Turns the rows of a binary COPY into columns, one column at a time.
+
+use std::collections::BTreeMap;
+
+use cofferdam_core::types::{Buffers, Decimal, append_range};
+use cofferdam_core::{Batch, Builder, Column, Field, Rejection, Result, Type, Unit, Value, to_arrow};
+
+use super::codec::{Codec, EPOCH_DAYS, EPOCH_MICROS, Scalar};
+use super::fault::malformed;
+use super::numeric;
+use super::wire::Tuples;
+use crate::sql::driver::{DecodedRows, SqlColumn};
+
+pub(super) struct Decoder {
+    fields: Vec<Field>,
+    pub codecs: Vec<Codec>,
+    to_same_system: bool,
+}
+
+enum Unfit {
+    Malformed,
+    /// The column's type cannot hold the value: the reason, and the value as JSON.
+    Value(Box<(String, String)>),
+}
+
+#[cold]
+fn unfit(what: &str, json: String) -> Unfit {
+    Unfit::Value(Box::new((format!("{what}; select the column as text to keep it"), json)))
+}
+
+/// The unread rest of a row or an array.
+#[derive(Clone, Copy)]
+struct Cells<'a>(&'a [u8]);
+
+impl<'a> Cells<'a> {
+    #[inline(always)]
+    fn number(&mut self) -> Result<i32, Unfit> {
+        let (number, rest) = self.0.split_first_chunk().ok_or(Unfit::Malformed)?;
+        self.0 = rest;
+        Ok(i32::from_be_bytes(*number))
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Result<Option<&'a [u8]>, Unfit> {
+        let Ok(length) = usize::try_from(self.number()?) else { return Ok(None) };
+        self.0.split_off(..length).map(Some).ok_or(Unfit::Malformed)
+    }
+}
+
+impl Decoder {
+    pub fn new(columns: &[SqlColumn], to_same_system: bool) -> Self {
+        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        Self { fields, codecs: columns.iter().map(Codec::of).collect(), to_same_system }
+    }
+
+    pub fn decode(&self, tuples: &Tuples) -> Result<DecodedRows> {
+        let width = (self.fields.len() as u16).to_be_bytes();
+        let rows = tuples.starts.iter().map(|start| tuples.bytes[*start..].strip_prefix(&width).map(Cells));
+        let mut rows: Vec<_> = rows.collect::<Option<_>>().ok_or_else(malformed)?;
+        // For each row that has any, the columns whose values do not fit.
+        let mut misfits = BTreeMap::<usize, Vec<_>>::new();
+        let mut columns = Vec::with_capacity(self.fields.len());
+        for (at, (field, codec)) in self.fields.iter().zip(&self.codecs).enumerate() {
+            let column = match codec.scalar {
+                Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_) if !codec.is_list => texts(&mut rows),
+                _ => self
+                    .values(&field.ty, *codec, &mut rows, |row, why| misfits.entry(row).or_default().push((at, why))),
+            };
+            columns.push(to_arrow(column.map_err(|_| malformed().within(format_args!("column `{}`", field.name)))?));
+        }
+        let batch = Batch { rows: rows.len(), columns };
+        if misfits.is_empty() {
+            return Ok(DecodedRows { batch, unreadable: Vec::new() });
+        }
+        let views = batch.views(&self.fields);
+        let (rejected, records): (Vec<_>, Vec<_>) =
+            misfits.iter().map(|(row, misfits)| self.unreadable(&views, *row, misfits)).unzip();
+        let batch = batch.take(&batch.rows_except(&rejected))?;
+        Ok(DecodedRows { batch, unreadable: rejected.into_iter().zip(records).collect() })
+    }
+
+    fn unreadable(&self, views: &[Column], row: usize, misfits: &[(usize, (String, String))]) -> (Rejection, Vec<u8>) {
+        let mut members: Vec<_> =
+            self.fields.iter().zip(views).map(|(field, view)| (field.name.as_str().into(), view.get(row))).collect();
+        misfits.iter().for_each(|(at, (_, json))| members[*at].1 = Value::Json(json.into()));
+        let mut record = Vec::new();
+        Value::Struct(members).write_json(&mut record);
+        let (at, (reason, _)) = &misfits[0];
+        (Rejection { row: row as u32, reason: format!("column `{}`: {reason}", self.fields[*at].name) }, record)
+    }
+
+    fn values(
+        &self,
+        ty: &Type,
+        codec: Codec,
+        rows: &mut [Cells],
+        mut report: impl FnMut(usize, (String, String)),
+    ) -> Result<Column<'static>, Unfit> {
+        let mut builder = Builder::with_capacity(ty, rows.len(), 0);
+        for (row, cells) in rows.iter_mut().enumerate() {
+            let pushed = match cells.next()? {
+                Some(bytes) if codec.is_list => self.push_array(codec.scalar, Cells(bytes), &mut builder),
+                cell => self.push(codec.scalar, cell, &mut builder),
+            };
+            match pushed {
+                Ok(()) => {}
+                Err(Unfit::Value(why)) => {
+                    report(row, *why);
+                    builder.truncate(row);
+                    builder.push_null();
+                }
+                Err(malformed) => return Err(malformed),
+            }
+        }
+        Ok(builder.finish())
+    }
+
+    fn push_array(&self, scalar: Scalar, mut cells: Cells, list: &mut Builder) -> Result<(), Unfit> {
+        let (dimensions, _has_nulls, _item_type) = (cells.number()?, cells.number()?, cells.number()?);
+        let is_list = dimensions == 0 || (dimensions == 1 && cells.0.get(4..8) == Some(&[0, 0, 0, 1]));
+        let mut bounds = String::new();
+        for _ in 0..dimensions {
+            let (length, first) = (i64::from(cells.number()?), i64::from(cells.number()?));
+            if !is_list {
+                bounds += &format!("[{first}:{}]", first + length - 1);
+            }
+        }
+        // An item that does not fit is kept aside, so that the dirty row can show the whole array.
+        let (mut misfits, mut is_malformed) = (Vec::new(), false);
+        let items = std::iter::from_fn(|| (!cells.0.is_empty()).then(|| cells.next())).enumerate();
+        let pushed = list.push_items(items, |builder, (at, cell)| {
+            match cell.and_then(|cell| self.push(scalar, cell, builder)) {
+                Ok(()) => return Ok(()),
+                Err(Unfit::Value(why)) => misfits.push((at, *why)),
+                Err(Unfit::Malformed) => is_malformed = true,
+            }
+            builder.push_null();
+            if is_malformed { Err(cofferdam_core::types::Misfit("".into())) } else { Ok(()) }
+        });
+        pushed.map_err(|_| Unfit::Malformed)?;
+        if is_list && misfits.is_empty() {
+            return Ok(());
+        }
+        let column = list.clone().finish();
+        let Value::List(mut items) = column.get(column.len() - 1) else { return Err(Unfit::Malformed) };
+        misfits.iter().for_each(|(at, (_, json))| items[*at] = Value::Json(json.into()));
+        let json = Value::List(items).to_string();
+        Err(match misfits.first() {
+            Some((_, (reason, _))) if is_list => Unfit::Value(Box::new((reason.clone(), json))),
+            _ => unfit(
+                &format!("an array with the bounds {bounds} is not a list"),
+                format!(r#"{{"bounds":"{bounds}","items":{json}}}"#),
+            ),
+        })
+    }
+
+    #[inline(always)]
+    fn push(&self, scalar: Scalar, cell: Option<&[u8]>, builder: &mut Builder) -> Result<(), Unfit> {
+        let Some(bytes) = cell else {
+            builder.push_null();
+            return Ok(());
+        };
+        let text = |bytes| simdutf8::basic::from_utf8(bytes).map_err(|_| Unfit::Malformed);
+        let pushed = match scalar {
+            Scalar::Bool => builder.push(fixed(bytes)? != [0]),
+            Scalar::Int16 => builder.push(i16::from_be_bytes(fixed(bytes)?)),
+            Scalar::Int32 => builder.push(i32::from_be_bytes(fixed(bytes)?)),
+            Scalar::Int64 => builder.push(i64::from_be_bytes(fixed(bytes)?)),
+            Scalar::Oid => builder.push(u32::from_be_bytes(fixed(bytes)?)),
+            Scalar::Float32 => builder.push(f32::from_be_bytes(fixed(bytes)?)),
+            Scalar::Float64 => builder.push(f64::from_be_bytes(fixed(bytes)?)),
+            Scalar::Decimal { scale, .. } => match numeric::read(bytes, scale) {
+                Some(decimal) => builder.push(decimal),
+                None if numeric::is_nan(bytes) => return Err(unfit("a decimal cannot be NaN", "\"NaN\"".into())),
+                None => return Err(Unfit::Malformed),
+            },
+            Scalar::Money => {
+                let Type::Decimal { scale, .. } = *builder.ty() else { return Err(Unfit::Malformed) };
+                builder.push(Decimal::new(i64::from_be_bytes(fixed(bytes)?), scale))
+            }
+            Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_) | Scalar::Json => builder.push_text(text(bytes)?),
+            Scalar::Jsonb => builder.push_text(text(bytes.strip_prefix(&[1]).ok_or(Unfit::Malformed)?)?),
+            Scalar::Uuid => builder.push_text(text(&uuid_text(fixed(bytes)?))?),
+            Scalar::Bytes => builder.push(bytes),
+            Scalar::Date => builder.push(Value::Date(match i32::from_be_bytes(fixed(bytes)?) {
+                i32::MIN => i32::MIN,
+                days => days.saturating_add(EPOCH_DAYS),
+            })),
+            Scalar::Time(_) => builder.push(Value::Time(i64::from_be_bytes(fixed(bytes)?), Unit::Micros)),
+            Scalar::Timestamp(_) => builder.push(Value::Timestamp(self.timestamp(bytes)?, Unit::Micros)),
+            Scalar::TimestampTz(_) => builder.push(Value::TimestampTz(self.timestamp(bytes)?, Unit::Micros)),
+        };
+        pushed.map_err(|_| Unfit::Malformed)
+    }
+
+    /// The server's last thirty years, from 294247, lie past the end of a column's. Bound for another
+    /// PostgreSQL they wrap around to years that it does not have, and the encoder unwraps them.
+    #[inline(always)]
+    fn timestamp(&self, bytes: &[u8]) -> Result<i64, Unfit> {
+        let stored = i64::from_be_bytes(fixed(bytes)?);
+        match stored.overflowing_add(EPOCH_MICROS) {
+            _ if matches!(stored, i64::MIN | i64::MAX) => Ok(stored),
+            (micros, false) if micros != i64::MAX => Ok(micros),
+            (micros, true) if self.to_same_system && micros > i64::MIN + 1 => Ok(micros),
+            _ => {
+                // The calendar repeats every 400 years.
+                let earlier = stored - 146_097 * 86_400_000_000 + EPOCH_MICROS;
+                let text = Value::Timestamp(earlier, Unit::Micros).to_string();
+                let (year, rest) = text.split_once('-').ok_or(Unfit::Malformed)?;
+                let year = year.parse::<u32>().map_err(|_| Unfit::Malformed)? + 400;
+                Err(unfit(&format!("the year {year} is too late for a timestamp"), format!("\"{year}-{rest}\"")))
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn fixed<const WIDTH: usize>(bytes: &[u8]) -> Result<[u8; WIDTH], Unfit> {
+    bytes.try_into().map_err(|_| Unfit::Malformed)
+}
+
+/// Gathers a column's text first, so that it is checked for UTF-8 in one pass.
+fn texts(rows: &mut [Cells]) -> Result<Column<'static>, Unfit> {
+    let (mut offsets, mut validity) = (Vec::with_capacity(rows.len() + 1), Vec::new());
+    let mut end = 0;
+    offsets.push(0);
+    for (row, cells) in rows.iter().enumerate() {
+        match { *cells }.next()? {
+            Some(text) => end += text.len(),
+            None => {
+                validity.resize(rows.len().div_ceil(8), u8::MAX);
+                validity[row / 8] &= !(1 << (row % 8));
+            }
+        }
+        offsets.push(end as u32);
+    }
+    let mut values = Vec::with_capacity(end + 32);
+    for (cells, ends) in rows.iter_mut().zip(offsets.windows(2)) {
+        let end = 4 + (ends[1] - ends[0]) as usize;
+        append_range(&mut values, cells.0, 4..end);
+        cells.0 = &cells.0[end..];
+    }
+    let buffers =
+        Buffers { len: rows.len(), validity: validity.into(), offsets: offsets.into(), values: values.into() };
+    Column::new(&Type::String, vec![buffers]).map_err(|_| Unfit::Malformed)
+}
+
+fn uuid_text(uuid: [u8; 16]) -> [u8; 36] {
+    let mut text = [b'-'; 36];
+    for (byte, at) in uuid.into_iter().zip([0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34]) {
+        [text[at], text[at + 1]] = [byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]);
+    }
+    text
+}

@@ -1,0 +1,98 @@
+//! The PostgreSQL driver. Rows travel by binary COPY in both directions.
+
+mod address;
+mod bounds;
+mod catalog;
+mod codec;
+mod declare;
+mod decode;
+mod encode;
+mod fault;
+mod numeric;
+mod session;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod wire;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use cofferdam_core::{Batch, Field, NativeType, Result};
+use postgres_protocol::escape::escape_identifier as quote;
+
+use self::address::Address;
+use self::session::Connection;
+use crate::sql::driver::{Encoded, Server, Session, SqlColumn, TableName, Target};
+use crate::sql::literal;
+
+const SYSTEM: &str = "postgres";
+/// The server cuts a longer name without an error.
+const MAX_NAME_BYTES: usize = 63;
+
+struct Postgres {
+    address: Address,
+    /// Whether the database has each type that was asked about.
+    types: Mutex<HashMap<String, bool>>,
+}
+
+pub(crate) fn server(url: &str) -> Result<Arc<dyn Server>> {
+    Ok(Arc::new(Postgres { address: Address::parse(url)?, types: Mutex::default() }))
+}
+
+impl Postgres {
+    /// If the server cannot be asked the answer is yes, so that the table fails to be made rather
+    /// than being made with a lesser type.
+    fn has_type(&self, native: &str) -> bool {
+        let ask = || catalog::has_type(&mut Connection::open(&self.address)?, native);
+        let mut types = self.types.lock().unwrap_or_else(PoisonError::into_inner);
+        *types.entry(native.into()).or_insert_with(|| ask().unwrap_or(true))
+    }
+}
+
+impl Server for Postgres {
+    fn system(&self) -> &'static str {
+        SYSTEM
+    }
+
+    fn address(&self) -> String {
+        self.address.host_and_port()
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(Connection::open(&self.address)?))
+    }
+
+    fn snapshot(&self, count: usize, _tables: &[TableName]) -> Result<(Vec<Box<dyn Session>>, bool)> {
+        let mut sessions = (0..count).map(|_| self.connect()).collect::<Result<Vec<_>>>()?;
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        if let Some((first, others)) = sessions.split_first_mut() {
+            let name = catalog::value(first.query(&format!("{begin}; SELECT pg_export_snapshot()"))?)?;
+            let join = format!("{begin}; SET TRANSACTION SNAPSHOT {}", literal(&name));
+            others.iter_mut().try_for_each(|session| session.execute(&join))?;
+        }
+        Ok((sessions, true))
+    }
+
+    fn quote(&self, name: &str) -> String {
+        quote(name)
+    }
+
+    fn declare(&self, field: &Field, native: Option<&NativeType>, _in_key: bool) -> SqlColumn {
+        declare::column(field, native, |native| self.has_type(native))
+    }
+
+    fn create_like(&self, new: &str, like: &str) -> String {
+        format!("CREATE TABLE {new} (LIKE {like} INCLUDING ALL)")
+    }
+
+    fn insert_all(&self, into: &str, columns: &str, from: &str) -> String {
+        format!("INSERT INTO {into} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {from}")
+    }
+
+    fn encode(&self, target: &Target, batch: &Batch) -> Encoded {
+        encode::encode(&target.columns, batch)
+    }
+}

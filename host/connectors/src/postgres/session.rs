@@ -1,0 +1,116 @@
+//! A connection as the shared SQL layer sees it.
+
+use std::sync::Arc;
+
+use cofferdam_core::{Error, Result};
+
+use super::address::Address;
+use super::decode::Decoder;
+use super::wire::Wire;
+use super::write::Writer;
+use super::{bounds, catalog};
+use crate::Mode;
+use crate::sql::driver::{Home, RawRows, Refusal, Rows, Session, SqlColumn, Table, TableName, Target};
+
+/// Whatever the role or database has set, values print exactly and in one way, a commit that was
+/// acknowledged survives a crash, and none of the timeouts that this version has is on.
+const SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
+    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET array_nulls = on; SET xmloption = 'content';
+    SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET client_min_messages = 'error';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name || '_timeout', '0', false)
+    FROM unnest(ARRAY['statement', 'transaction', 'idle_session', 'idle_in_transaction_session']) AS name
+    WHERE current_setting(name || '_timeout', true) IS NOT NULL";
+
+pub(super) struct Connection {
+    wire: Wire,
+    /// The decoder of the COPY that is being read.
+    reading: Option<Arc<Decoder>>,
+    /// For the table that was written last.
+    writer: Option<Writer>,
+}
+
+impl Connection {
+    pub fn open(address: &Address) -> Result<Self> {
+        let open = || {
+            let mut wire = Wire::open(address)?;
+            wire.run(&format!("{SETTINGS}; SET row_security = {}", address.row_security), false)?;
+            Ok(Self { wire, reading: None, writer: None })
+        };
+        open().map_err(|error: Error| error.within(format_args!("cannot connect to {}", address.host_and_port())))
+    }
+
+    pub fn wire(&mut self) -> Result<&mut Wire> {
+        match self.reading {
+            Some(_) => Err(Error::fatal("the connection is in the middle of a read")),
+            None => Ok(&mut self.wire),
+        }
+    }
+}
+
+impl Session for Connection {
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.wire()?.run(sql, false)?;
+        Ok(())
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        Ok(self.wire()?.run(sql, true)?.rows)
+    }
+
+    fn home(&mut self) -> Result<Home> {
+        catalog::home(self)
+    }
+
+    fn tables(&mut self) -> Result<Vec<TableName>> {
+        catalog::tables(self)
+    }
+
+    fn table(&mut self, name: &TableName) -> Result<Option<Table>> {
+        catalog::table(self, name)
+    }
+
+    fn describe(&mut self, select: &str) -> Result<Vec<SqlColumn>> {
+        catalog::describe(self, select)
+    }
+
+    fn missing_grants(&mut self, table: &TableName, mode: Mode, helper_tables: bool) -> Result<Vec<String>> {
+        catalog::missing_grants(self, table, mode, helper_tables)
+    }
+
+    fn bounds(&mut self, rows: &Rows<'_>, key: &[SqlColumn], parts: usize) -> Result<Vec<Vec<String>>> {
+        bounds::bounds(self, rows, key, parts)
+    }
+
+    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: bool) -> Result<()> {
+        let decoder = Decoder::new(columns, to_same_system);
+        let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
+        let list: Vec<_> = decoder.codecs.iter().zip(&names).map(|(codec, name)| codec.selected(name)).collect();
+        let select = if list == names {
+            select.to_owned()
+        } else {
+            format!("SELECT {} FROM ({select}\n) AS q ({})", list.join(", "), names.join(", "))
+        };
+        self.wire()?.copy_out(&format!("COPY ({select}\n) TO STDOUT (FORMAT binary)"))?;
+        self.reading = Some(Arc::new(decoder));
+        Ok(())
+    }
+
+    fn read(&mut self, bytes: usize) -> Result<Option<RawRows>> {
+        let Some(decoder) = self.reading.take() else { return Ok(None) };
+        let Some(tuples) = self.wire.tuples(bytes)? else { return Ok(None) };
+        self.reading = Some(decoder.clone());
+        Ok(Some(Box::new(move || decoder.decode(&tuples))))
+    }
+
+    fn write(&mut self, target: &Target, rows: &[u8], count: usize) -> Result<Result<u64, Refusal>> {
+        let mut writer = match self.writer.take() {
+            Some(writer) if writer.is_for(target) => writer,
+            _ => Writer::plan(self, target)?,
+        };
+        let written = writer.write(self.wire()?, rows, count);
+        self.writer = Some(writer);
+        written
+    }
+}
