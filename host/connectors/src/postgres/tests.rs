@@ -7,10 +7,10 @@ use super::address::Address;
 use super::codec::Codec;
 use super::decode::Decoder;
 use super::encode::encode;
-use super::tls::TlsMode;
 use super::wire::Tuples;
 use super::{declare, numeric};
 use crate::sql::driver::SqlColumn;
+use crate::sql::tls::TlsMode;
 
 fn column(native: &str) -> SqlColumn {
     let field = Field::new("c", Codec::new(native, true).ty(2));

@@ -18,7 +18,7 @@ use postgres_protocol::message::frontend;
 
 use super::address::Address;
 use super::fault::{Fault, malformed};
-use super::stream::Stream;
+use crate::sql::stream::Stream;
 
 /// A message's tag and length.
 const HEADER: usize = 5;
@@ -56,7 +56,7 @@ pub(super) struct Tuples {
 impl Wire {
     pub fn open(address: &Address) -> Result<Self, Fault> {
         let mut wire =
-            Self { stream: Stream::open(address)?, input: Vec::new(), unread: 0..0, output: BytesMut::new() };
+            Self { stream: super::stream::open(address)?, input: Vec::new(), unread: 0..0, output: BytesMut::new() };
         wire.log_in(address)?;
         wire.stream.socket.set_read_timeout(None)?;
         // See `patiently`.

@@ -1,4 +1,4 @@
-//! TLS, as strict as `sslmode` asks.
+//! TLS, as strict as the URL asks.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum TlsMode {
+pub(crate) enum TlsMode {
     Disable,
     Prefer,
     Require,
@@ -20,7 +20,7 @@ pub(super) enum TlsMode {
     VerifyFull,
 }
 
-pub(super) struct Tls {
+pub(crate) struct Tls {
     pub mode: TlsMode,
     /// The file of trusted authorities. Without it they are the system's.
     roots: Option<String>,
