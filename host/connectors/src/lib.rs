@@ -1,6 +1,7 @@
 //! Sources and sinks, one folder for each system. Nothing here knows about WebAssembly.
 
 mod files;
+mod mysql;
 mod postgres;
 mod settings;
 mod sql;

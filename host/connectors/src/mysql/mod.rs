@@ -1,0 +1,118 @@
+//! The driver for MySQL and MariaDB.
+
+mod bounds;
+mod catalogue;
+mod decode;
+mod dialect;
+mod encode;
+mod fault;
+mod json;
+mod login;
+mod native;
+mod options;
+mod session;
+#[cfg(test)]
+mod tests;
+mod wire;
+mod write;
+mod zero_date;
+
+use std::sync::{Arc, OnceLock};
+
+use cofferdam_core::{Batch, Field, NativeType, Result};
+
+use self::dialect::Dialect;
+use self::fault::Fault;
+use self::options::Options;
+use self::session::MysqlSession;
+use crate::sql::driver::{Encoded, Server, Session, SqlColumn, TableName, Target};
+
+const SYSTEM: &str = "mysql";
+
+struct Mysql {
+    options: Options,
+    /// Known from the first connection on. A table is looked for before it is declared or written.
+    dialect: OnceLock<Arc<Dialect>>,
+}
+
+pub(crate) fn server(url: &str) -> Result<Arc<dyn Server>> {
+    Ok(Arc::new(Mysql { options: Options::parse(url)?, dialect: OnceLock::new() }))
+}
+
+fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn quote_table(table: &TableName) -> String {
+    format!("{}.{}", quote(&table.schema), quote(&table.name))
+}
+
+impl Mysql {
+    fn open(&self) -> Result<MysqlSession> {
+        let opened = MysqlSession::open(&self.options, &self.dialect);
+        opened.map_err(|error| error.within(format_args!("cannot connect to {}", self.address())))
+    }
+
+    fn dialect(&self) -> Arc<Dialect> {
+        self.dialect.get().cloned().unwrap_or_default()
+    }
+
+    /// A session that keeps writers off `tables` for as long as it lasts, if it can be had within a
+    /// second. `FLUSH TABLES WITH READ LOCK` would not do: even after it has timed out, it stalls
+    /// each table until the longest query on it ends.
+    fn lock(&self, tables: &[TableName]) -> Result<Option<MysqlSession>> {
+        let list: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
+        let mut session = self.open()?;
+        // The timeout holds for each table, so MariaDB's limit on the statement caps their sum.
+        // The server also ends the lock if this process should stop while it holds it.
+        let sql = format!(
+            "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2; LOCK TABLES {}",
+            list.join(", ")
+        );
+        match session.wire.execute(&sql) {
+            Ok(_) => Ok(Some(session)),
+            Err(Fault::Server { .. }) => Ok(None),
+            Err(Fault::Other(error)) => Err(error),
+        }
+    }
+}
+
+impl Server for Mysql {
+    fn system(&self) -> &'static str {
+        SYSTEM
+    }
+
+    fn address(&self) -> String {
+        self.options.address()
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.open()?))
+    }
+
+    fn snapshot(&self, count: usize, tables: &[TableName]) -> Result<(Vec<Box<dyn Session>>, bool)> {
+        let mut sessions = (0..count).map(|_| self.connect()).collect::<Result<Vec<_>>>()?;
+        let lock = if count > 1 && !tables.is_empty() { self.lock(tables)? } else { None };
+        let begin =
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+        sessions.iter_mut().try_for_each(|session| session.execute(begin))?;
+        let was_held = lock.is_some_and(|mut lock| lock.execute("UNLOCK TABLES").is_ok());
+        Ok((sessions, count == 1 || was_held))
+    }
+
+    fn quote(&self, name: &str) -> String {
+        quote(name)
+    }
+
+    fn declare(&self, field: &Field, native: Option<&NativeType>, in_key: bool) -> SqlColumn {
+        native::column(&field.name, self.dialect().declare(field, native, in_key), field.nullable)
+    }
+
+    fn create_like(&self, new: &str, like: &str) -> String {
+        format!("CREATE TABLE {new} LIKE {like}")
+    }
+
+    fn encode(&self, target: &Target, batch: &Batch) -> Encoded {
+        encode::encode(target, batch, self.dialect().is_mariadb)
+    }
+}
