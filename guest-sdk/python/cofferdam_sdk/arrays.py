@@ -6,10 +6,11 @@ time, the text of JSON, the bytes of a vector, a list of cells for a list or str
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from contextlib import suppress
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
-from .types import CLOCKS, Type
+from .types import CLOCKS, INTEGERS, Type
 
 Cell = Any
 
@@ -38,10 +39,11 @@ def unpack(column: Type, arrays: Iterator[Array]) -> list[Cell]:
     cells: list[Cell]
     if kind in _TYPECODES:
         cells = array(_TYPECODES[kind], values).tolist()
-    elif kind in ("string", "json") and not values.isascii():
-        cells = [values[start:end].decode() for start, end in pairwise(offsets)]
-    elif kind in ("string", "json"):
+    elif kind in ("string", "json") and values.isascii():
         cells = _slices(values.decode(), offsets)
+    elif kind in ("string", "json"):
+        start = 0
+        cells = [values[start : (start := end)].decode() for end in offsets[1:]]
     elif kind in ("binary", "opaque"):
         cells = _slices(values, offsets)
     elif kind == "bool":
@@ -61,14 +63,21 @@ def unpack(column: Type, arrays: Iterator[Array]) -> list[Cell]:
 
 def pack(column: Type, cells: Sequence[Cell]) -> list[Array]:
     """The arrays of one column and its children, in pre-order."""
+    if column.kind == "string" or column.kind in INTEGERS:
+        # These refuse None by themselves, which saves looking for it.
+        with suppress(TypeError):
+            return _pack_present(column, cells, b"")
+    if None not in cells:
+        return _pack_present(column, cells, b"")
+    filler, validity = _filler(column), _bitmap([cell is not None for cell in cells])
+    return _pack_present(column, [filler if cell is None else cell for cell in cells], validity)
+
+
+def _pack_present(column: Type, cells: Sequence[Cell], validity: bytes) -> list[Array]:
     kind = column.kind
-    validity, values = b"", b""
+    values = b""
     offsets: list[int] = []
     children: list[Array] = []
-    if None in cells:
-        validity = _bitmap([cell is not None for cell in cells])
-        filler = _filler(column)
-        cells = [filler if cell is None else cell for cell in cells]
     if kind in _TYPECODES:
         values = array(_TYPECODES[kind], cells).tobytes()
     elif kind == "bool":
@@ -81,21 +90,21 @@ def pack(column: Type, cells: Sequence[Cell]) -> list[Array]:
     elif kind == "struct":
         for at, child in enumerate(column.children):
             children += pack(child.type, [cell[at] for cell in cells])
+    elif kind in ("string", "json"):
+        values, end = "".join(cells).encode(), 0
+        offsets = [0] + [end := end + (len(cell) if cell.isascii() else len(cell.encode())) for cell in cells]
     else:
+        offsets = list(accumulate(map(len, cells), initial=0))
         if kind == "list":
             children = pack(column.children[0].type, list(chain.from_iterable(cells)))
-        elif kind in ("string", "json"):
-            text = "".join(cells)
-            values = text.encode()
-            cells = cells if text.isascii() else list(map(str.encode, cells))
         else:
             values = b"".join(cells)
-        offsets = list(accumulate(map(len, cells), initial=0))
     return [Array(len(cells), validity, offsets, values), *children]
 
 
 def _slices(whole: Sequence[Any], offsets: Sequence[int]) -> list[Cell]:
-    return [whole[start:end] for start, end in pairwise(offsets)]
+    start = 0
+    return [whole[start : (start := end)] for end in offsets[1:]]
 
 
 def _width(column: Type) -> int:

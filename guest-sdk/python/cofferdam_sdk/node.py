@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from .arrays import Array, Cell, pack, unpack
 from .plan import Plan
 from .types import Misfit
-from .values import are_cells, load_all, loader, storer
+from .values import load_all, loader, pack_plain, storer
 
 
 class Batch:
@@ -92,15 +92,17 @@ def answer(node: Node, batch: Batch) -> Answer:
     output = node.process(batch)
     if undeclared := output.columns.keys() - batch.plan.writes.keys():
         raise ValueError(f"it returned the column `{min(undeclared)}`, which its plan does not write")
-    columns = [_cells(name, batch, output) for name in batch.plan.writes]
+    columns = [_arrays(name, batch, output) for name in batch.plan.writes]
     origin = output.origin
-    if origin is not None and output.rejected:
+    if origin is not None and not output.rejected.keys().isdisjoint(origin):
         stays = [row not in output.rejected for row in origin]
         origin = list(compress(origin, stays))
-        columns = [cells and list(compress(cells, stays)) for cells in columns]
-    packed = zip(batch.plan.writes.values(), columns, strict=True)
+        columns = [
+            arrays and pack(column, list(compress(unpack(column, iter(arrays)), stays)))
+            for column, arrays in zip(batch.plan.writes.values(), columns, strict=True)
+        ]
     return Answer(
-        [[] if cells is None else pack(column, cells) for column, cells in packed],
+        columns,
         origin,
         [(row, why.encode(errors="backslashreplace").decode()) for row, why in sorted(output.rejected.items())],
     )
@@ -116,25 +118,27 @@ def is_mutable(name: str, plan: Plan) -> bool:
     return not kinds.isdisjoint(("json", "list", "struct", "vector"))
 
 
-def _cells(name: str, batch: Batch, output: Output) -> list[Cell] | None:
-    """The cells of a written column, or None if it is unchanged."""
+def _arrays(name: str, batch: Batch, output: Output) -> list[Array]:
+    """The arrays of a written column, or none if it is unchanged."""
     plan, origin = batch.plan, output.origin
     column, rows = plan.writes[name], range(batch.rows) if origin is None else origin
     keeps_type = plan.reads.get(name) == column
     if name not in output.columns and keeps_type:
-        return None
+        return []
     values = output.columns[name]
     if len(values) != len(rows):
         raise ValueError(f"column `{name}` has {len(values)} values, not {len(rows)}")
     nulls = [None] * len(rows)
     originals = by_origin(batch.cells[name], origin) if keeps_type else nulls
     if isinstance(values, Cells):
-        return None if keeps_type and values == originals else values
+        return [] if keeps_type and values == originals else pack(column, values)
     given = by_origin(batch[name], origin) if name in plan.reads else nulls
-    if keeps_type and not is_mutable(name, plan) and all(map(is_, values, given)):
-        return None
-    if are_cells(column, values):
-        return values
+    # Equality is faster, but in other types equal values may differ, as 0.0 and -0.0 do.
+    is_same = values == given if column.kind == "string" else all(map(is_, values, given))
+    if keeps_type and is_same and not is_mutable(name, plan):
+        return []
+    if arrays := pack_plain(column, values):
+        return arrays
     store, store_exactly = storer(column, rounds=True), storer(column, rounds=False)
     cells = []
     for row, value, old, original in zip(rows, values, given, originals, strict=True):
@@ -143,4 +147,4 @@ def _cells(name: str, batch: Batch, output: Output) -> list[Cell] | None:
         except Misfit as misfit:
             cells.append(None)
             output.rejected.setdefault(row, f"column `{name}`: {misfit}")
-    return cells
+    return pack(column, cells)

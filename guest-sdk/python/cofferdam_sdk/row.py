@@ -3,11 +3,12 @@
 import json
 import reprlib
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
-from operator import itemgetter
+from itertools import filterfalse
+from operator import length_hint
 from typing import Any
 
 from .node import Batch, Cells, Node, Output, by_origin, describe, is_mutable
@@ -42,36 +43,45 @@ class RowNode(Node):
 
     def process(self, batch: Batch) -> Output:
         results = _Results(self, batch)
-        names = results.names
-        # The result is read at once, since the node may change the same object for the next row.
-        width = len(names) if len(names) > 1 and not results.stores else -1
-        function, extend, fields = self.row, results.values.extend, itemgetter(*names or [""])
-        rows = _row_maker(tuple(batch.plan.reads))(range(batch.rows), *(batch[name] for name in batch.plan.reads))
-        for at, row in enumerate(rows):
-            try:
-                result = function(row)
-            except BaseException as error:  # noqa: BLE001 - even `sys.exit` spoils only its row
-                results.reject(at, describe(error, self.source()))
-                continue
-            if type(result) is dict and len(result) == width:
-                try:
-                    extend(fields(result))
-                    continue
-                except KeyError:
-                    pass
-            results.add(at, result)
+        given = [batch[name] for name in batch.plan.reads] or [[None] * batch.rows]
+        loop = _compile_loop(tuple(batch.plan.reads), tuple(results.names), is_plain=not results.stores)
+        loop(self.row, results, *map(iter, given), *results.values)
         return results.finish()
 
 
 @cache
-def _row_maker(names: tuple[str, ...]) -> Callable[..., Iterator[Row]]:
-    """A dict display is several times faster than `dict(zip(names, values))`."""
-    display = ", ".join(f"{name!r}: v{at}" for at, name in enumerate(names))
-    targets = "".join(f"v{at}, " for at in range(len(names))) or "_"
-    maker: Callable[..., Iterator[Row]] = eval(
-        f"lambda rows, *columns: ({{{display}}} for {targets} in (zip(*columns) if columns else rows))"
-    )
-    return maker
+def _compile_loop(reads: tuple[str, ...], names: tuple[str, ...], is_plain: bool) -> Callable[..., None]:
+    """The loop over a batch, written out for its columns: that is several times faster than general code.
+
+    A result is read at once, since the node may change the same object for the next row. One that
+    has just the expected fields is taken as it is; `_Results` sees to any other.
+    """
+
+    def each(form: str, fields: Sequence[str], separator: str = ", ") -> str:
+        return separator.join(form.format(at=at, name=repr(name)) for at, name in enumerate(fields))
+
+    inputs = reads or ("",)
+    source = f"""
+def loop(function, results, {each("input{at}", inputs)}, {each("output{at}", names)}):
+    for {each("given{at}", inputs)} in {f"zip({each('input{at}', inputs)})" if len(inputs) > 1 else "input0"}:
+        try:
+            result = function({{{each("{name}: given{at}", reads)}}})
+        except BaseException as error:
+            results.fail(input0, error)
+            continue
+        if {is_plain} and type(result) is dict and len(result) == {len(names)}:
+            try:
+                {each("value{at} = result[{name}]", names, "; ") or "pass"}
+            except KeyError:
+                pass
+            else:
+                {each("output{at}.append(value{at})", names, "; ")}
+                continue
+        results.add(input0, result)
+"""
+    scope: dict[str, Callable[..., None]] = {}
+    exec(source, scope)  # noqa: S102 - column names enter it only as literals
+    return scope["loop"]
 
 
 class _Results:
@@ -81,8 +91,7 @@ class _Results:
         self.node, self.batch, self.plan = node, batch, batch.plan
         self.columns = self.plan.reads | self.plan.writes
         self.names = list(self.columns)
-        self.values: list[Any] = []
-        """Row after row, each in the order of `names`."""
+        self.values: list[list[Any]] = [[] for _ in self.names]
         self.counts: dict[int, int] = {}
         """How many rows an input row gave, where that may not be one."""
         self.rejected: dict[int, str] = {}
@@ -94,15 +103,29 @@ class _Results:
     def reject(self, at: int, reason: str) -> None:
         self.rejected[at], self.counts[at] = reason, 0
 
-    def add(self, at: int, result: Any) -> None:
+    def _position(self, rest: Iterator[Any]) -> int:
+        """The row at hand, from what is left of a column. Counting every row would take longer."""
+        return self.batch.rows - length_hint(rest) - 1
+
+    def fail(self, rest: Iterator[Any], error: BaseException) -> None:
+        self.reject(self._position(rest), describe(error, self.node.source()))
+
+    def add(self, rest: Iterator[Any], result: Any) -> None:
+        at = self._position(rest)
+        if result is None and self.plan.may_filter:
+            self.counts[at] = 0
+            return
         rows = [] if result is None else result if isinstance(result, list) else [result]
         if not (len(rows) == 1 or (self.plan.may_fan_out if rows else self.plan.may_filter)):
             needed = "fans_out" if rows else "filters"
             return self.reject(at, f"it returned {len(rows)} rows for one, which needs `plan.{needed}()`")
         try:
-            self.values += [value for row in rows for value in self._fields(at, row)]
+            fields = [self._fields(at, row) for row in rows]
         except (Misfit, RecursionError) as error:
             return self.reject(at, str(error))
+        for row in fields:
+            for column, value in zip(self.values, row, strict=True):
+                column.append(value)
         if len(rows) != 1:
             self.counts[at] = len(rows)
 
@@ -127,12 +150,13 @@ class _Results:
             raise Misfit(f"column `{name}`: {misfit}") from None
 
     def finish(self) -> Output:
-        count, origin = self.counts.get, None
-        if self.counts:
-            origin = [row for row in range(self.batch.rows) for _ in range(count(row, 1))]
+        rows, origin = range(self.batch.rows), None
+        if any(self.counts.values()):
+            origin = [row for row in rows for _ in range(self.counts.get(row, 1))]
+        elif self.counts:
+            origin = list(filterfalse(self.counts.__contains__, rows))
         output = Output({}, origin, self.rejected)
-        for at, name in enumerate(self.names):
-            values = self.values[at :: len(self.names)]
+        for name, values in zip(self.names, self.values, strict=True):
             if name in self.plan.writes:
                 output.columns[name] = Cells(values) if name in self.stores else values
                 continue

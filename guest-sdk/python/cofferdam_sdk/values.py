@@ -4,12 +4,14 @@ import decimal
 import math
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from . import documents, times
-from .arrays import Cell
+from .arrays import Array, Cell, pack
 from .types import CLOCKS, INTEGERS, Misfit, Type, misfit
 
 ARITHMETIC = decimal.Context(prec=2 * 76, rounding=decimal.ROUND_HALF_UP)
@@ -175,16 +177,11 @@ _STORES: dict[str, Callable[[Type, Any], Cell]] = {
 }
 
 
-def are_cells(column: Type, values: list[Any]) -> bool:
-    """Whether the values can be stored as they are, found without running Python code for each."""
-    kinds = set(map(type, values)) - {type(None)}
-    if column.kind in INTEGERS and kinds == {int}:
-        present, limits = list(filter(None, values)) or [0], INTEGERS[column.kind]
-        return min(present) in limits and max(present) in limits
-    if column.kind == "string" and kinds == {str}:
-        try:
-            "".join(filter(None, values)).encode()
-        except UnicodeEncodeError:
-            return False
-        return True
-    return (column.kind, *kinds) in (("bool", bool), ("float64", float))
+def pack_plain(column: Type, values: list[Any]) -> list[Array] | None:
+    """The arrays of values that are cells as they stand, found without running Python code for each."""
+    # Text and integers are checked by being packed.
+    checked_type = {"bool": bool, "float64": float}.get(column.kind)
+    if column.kind == "string" or column.kind in INTEGERS or set(map(type, values)) - {NoneType} == {checked_type}:
+        with suppress(TypeError, OverflowError, UnicodeEncodeError):
+            return pack(column, values)
+    return None

@@ -44,6 +44,7 @@ impl Engine {
         // SAFETY: the context is used on this thread only, and outlives its values: see `_context`.
         let ctx: Ctx<'static> = unsafe { Ctx::from_raw(context.as_raw()) };
 
+        crate::strings::speed_up(&ctx)?;
         let roundings = Rc::new(Cell::new(0));
         let native = Object::new(ctx.clone())?;
         let counter = roundings.clone();

@@ -2,6 +2,7 @@
 
 mod engine;
 mod rows;
+mod strings;
 mod system;
 #[cfg(test)]
 mod tests;

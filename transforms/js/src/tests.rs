@@ -55,6 +55,16 @@ proptest! {
     }
 
     #[test]
+    fn the_faster_string_methods_give_what_the_originals_do(text in "[aZ, é订😀\u{0}]{0,40}|[ -~]{0,80}") {
+        // A limit, and a String object, each lead to the original.
+        let code = "export default row => ({ ...row, b: String([row.a, row.a.slice(1, -1), row.a + row.a].every(text =>
+            [' ', ',', '\\0', 'é', '', ', '].every(at => JSON.stringify(text.split(at)) === JSON.stringify(text.split(at, -1)))
+            && text.toUpperCase() === Object(text).toUpperCase() && text.toLowerCase() === Object(text).toLowerCase())) })";
+        let (_, agrees) = run(code, "string", &[text.into()]);
+        prop_assert_eq!(agrees.get(0), "true".into());
+    }
+
+    #[test]
     fn a_changed_decimal_is_rounded_as_its_digits_are(units in -10_000_000_000_i64..10_000_000_000, tail in 0..4_usize) {
         let digits = format!("{}{}", Decimal::new(units, 2), ["5", "4999", "5001", "1"][tail]);
         let code = format!("export default row => ({{ ...row, b: {digits} }})");
