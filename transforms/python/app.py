@@ -46,7 +46,8 @@ class Script(RowNode):
         transform = vars(script).get("transform")
         if not callable(transform):
             raise PlanError(f"{self.name} must define a function, as in `def transform(row): return row`")
-        takes_params = "params" in list(inspect.signature(transform).parameters)[1:2]
+        second = list(inspect.signature(transform).parameters.values())[1:2]
+        takes_params = any(it.kind == it.POSITIONAL_OR_KEYWORD and it.default is it.empty for it in second)
         self.transform: Callable[[Row], Rows] = (lambda row: transform(row, params)) if takes_params else transform
         # A method that only passed the row on would cost a call for each.
         vars(self)["row"] = self.transform
