@@ -1,7 +1,6 @@
 """The row API."""
 
 import json
-import reprlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
@@ -12,7 +11,7 @@ from operator import length_hint
 from typing import Any
 
 from .node import Batch, Cells, Node, Output, by_origin, describe, is_mutable
-from .types import Misfit
+from .types import Misfit, excerpt
 from .values import Store, storer
 
 Row = dict[str, Any]
@@ -130,10 +129,10 @@ class _Results:
             self.counts[at] = len(rows)
 
     def _fields(self, at: int, row: Any) -> list[Any]:
+        if row is None:
+            raise Misfit("it returned a list that holds None; leave such rows out of it")
         if not isinstance(row, dict):
-            raise Misfit(
-                f"it returned {reprlib.repr(row)}; return a row as a dict, a list of rows, or None to drop the row"
-            )
+            raise Misfit(f"it returned {excerpt(row)}; return a row as a dict, a list of rows, or None to drop the row")
         if not row.keys() <= self.columns.keys():
             name = next(name for name in row if name not in self.columns)
             remedy = self.node.how_to_add(str(name), _type_for(row[name]))

@@ -63,8 +63,11 @@ class Misfit(ValueError):
     """A value that its column cannot hold exactly. The message is why its row is dirty."""
 
 
+excerpt = reprlib.Repr(maxstring=80, maxother=80, maxlong=80).repr
+
+
 def misfit(value: object, column: Type | str, remedy: str = "") -> Misfit:
-    return Misfit(f"{reprlib.repr(value)} does not fit {column}{remedy and '; ' + remedy}")
+    return Misfit(f"{excerpt(value)} does not fit {column}{remedy and '; ' + remedy}")
 
 
 def _split_members(text: str) -> list[str]:

@@ -159,6 +159,9 @@ impl<'a> Results<'a> {
     fn add_one(&mut self, returned: &Js, row: usize, given: &[Js], lost_digits: bool) -> Outcome<()> {
         let (engine, slots) = (self.engine, &self.fields.slots);
         let Some(object) = engine.plain(returned) else {
+            if returned.is_null() {
+                return fail("the script returned an array that holds null; leave such rows out of it");
+            }
             let kind: String = engine.helper("kindOf", (returned.clone(),))?;
             return fail(format!(
                 "the script returned {kind}; return a row as a plain object, an array of rows, or null to drop the row"
