@@ -183,15 +183,20 @@ fn a_run_killed_after_its_commit_is_not_repeated_unless_the_source_changed() {
     let open = |name| rusqlite::Connection::open(project.path(name)).unwrap();
     // The two files as they are between the target's commit and the record of it.
     let rewind = || {
-        let id: String = open(".cofferdam/state.db")
-            .query_row("UPDATE runs SET status = 'prepared' RETURNING id", [], |row| row.get(0))
+        let state = open(".cofferdam/state.db");
+        state
+            .execute_batch(
+                "UPDATE runs SET status = 'running'; UPDATE targets SET complete = 0; UPDATE units SET published = 0",
+            )
             .unwrap();
+        let unit: String = state.query_row("SELECT run || ' ' || target FROM units", [], |row| row.get(0)).unwrap();
+        let id = &cofferdam_sandbox::digest(unit.as_bytes())[..24];
         open("out.db").execute_batch(&format!("CREATE TABLE _cofferdam_runs AS SELECT '{id}' AS run")).unwrap();
     };
     let content =
         || project.cofferdam(&["run", "--from", "sqlite:out.db", "--to", "-", "--format", "csv"]).succeeds().stdout;
     rewind();
-    project.run(job).exits(0, &["not written again"]);
+    project.run(job).exits(0, &["resuming", "has written 1 rows"]);
     assert_eq!(content(), "id\n1\n");
     rewind();
     project.write("in.csv", "id\n22\n").run(job).succeeds();

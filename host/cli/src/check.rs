@@ -3,33 +3,51 @@
 use std::fmt::Write;
 
 use cofferdam_core::{Field, Result};
-use cofferdam_engine::{Host, Job, Stage};
+use cofferdam_engine::{Host, Job, Pipeline, Stage, Values};
 use cofferdam_sandbox::printable;
 
 use crate::table;
 
 pub fn describe(job: &Job, host: &Host) -> Result<String> {
-    let pipeline = cofferdam_engine::check(job, host)?;
-    let source = &pipeline.chain.source;
+    let pipelines = cofferdam_engine::check(job, host)?;
+    let is_plain = matches!(pipelines.as_slice(), [(_, sources)] if sources.len() == 1);
+    let mut text = String::new();
+    for (pipeline, sources) in &pipelines {
+        if !is_plain {
+            text += &format!("\n{}\n", printable(&format!("== {}, from {}", pipeline.label, sources.join(", "))));
+        }
+        text += &self::pipeline(pipeline)?;
+    }
+    Ok(format!("{}{} is valid\n", text.trim_start(), job.name))
+}
+
+fn pipeline(pipeline: &Pipeline) -> Result<String> {
+    let mark = |key: &[String], name: &String| if key.contains(name) { "key" } else { "" }.to_owned();
     let column = |field: &Field| {
-        let key = if source.key().contains(&field.name) { "key" } else { "" };
-        vec![printable(&field.name), printable(&field.ty.to_string()), key.to_owned()]
+        vec![printable(&field.name), printable(&field.ty.to_string()), mark(pipeline.chain.source.key(), &field.name)]
     };
     let mut text =
         format!("source\n{}", table::layout(&pipeline.chain.input.iter().map(column).collect::<Vec<_>>(), 0..0));
-    for stage in &pipeline.chain.stages {
-        text += &node(stage);
-    }
+    text.extend(pipeline.chain.stages.iter().map(node));
     let routes = pipeline.routes.iter().map(|route| {
         let (name, from, to) = (&route.to.name, &route.from, &route.to.ty);
-        let cast = match (from != to, route.narrows()) {
-            (false, _) => String::new(),
-            (true, false) => format!("from {from}"),
-            (true, true) => format!("from {from}: values that do not fit exactly will be dirty; round or cast them in a `set` node, or widen the target"),
+        let mut note = match &route.values {
+            Values::Constant(template) => format!("is {template:?}"),
+            Values::Column(column, _) if from != to => format!("from {column} {from}"),
+            Values::Column(column, _) if column != name => format!("from {column}"),
+            Values::Column(..) => String::new(),
         };
-        [name, &to.to_string(), &cast].map(|cell| printable(cell)).to_vec()
+        if route.narrows() {
+            note += ": values that do not fit exactly will be dirty; round or cast them in a `set` node, or widen the target";
+        }
+        [name, &to.to_string(), &mark(pipeline.sink.key(), name), &note].map(|cell| printable(cell)).to_vec()
     });
-    Ok(format!("{text}sink\n{}{} is valid\n", table::layout(&routes.collect::<Vec<_>>(), 0..0), job.name))
+    let is_new = if pipeline.sink.columns()?.is_none() { ", to be created" } else { "" };
+    Ok(format!(
+        "{text}sink {}{is_new}\n{}",
+        printable(&pipeline.label),
+        table::layout(&routes.collect::<Vec<_>>(), 0..0)
+    ))
 }
 
 fn node(stage: &Stage) -> String {

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use cofferdam_core::{Error, Result};
-use cofferdam_engine::{Evidence, Format, Job, JobFile, RunRecord, SinkSettings, State};
+use cofferdam_engine::{Evidence, Format, Job, JobFile, Level, Purpose, RunRecord, SinkSettings, State};
 use cofferdam_sandbox::printable;
 
-use crate::{problem, run};
+use crate::{Params, problem, run, say};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,6 +31,16 @@ pub enum Command {
         #[arg(long, value_parser = run::choice::<Format>)]
         format: Option<Format>,
     },
+    /// Put a run's dirty rows through the job again, once their cause is mended
+    Replay {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        params: Params,
+        /// Print the outcome as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 #[derive(Args)]
@@ -51,31 +61,61 @@ pub fn command(command: Command) -> ExitCode {
                 url: to,
                 ..SinkSettings::default()
             };
-            let export =
-                which.open().and_then(|(state, chosen, _)| run::watch(&Job::copy(state.dirty_source(&chosen), sink)));
-            export.map_or_else(|error| problem::report(&error, None), |report| run::conclude(&report, None, false))
+            let mut export = which.open().map(|(_, state, chosen, _)| Job::copy(state.dirty_source(&chosen), sink));
+            export.iter_mut().for_each(|job| job.settings.log = Level::Error);
+            run::execute(export, String::new(), Purpose::Load { restart: false, full: false }, None, false)
+        }
+        Command::Replay { which, params, json } => {
+            replay(&which, &params, json).unwrap_or_else(|error| problem::report(&error, None))
         }
     }
 }
 
+fn replay(which: &Which, params: &Params, json: bool) -> Result<ExitCode> {
+    let (file, mut state, mut chosen, others) = which.open()?;
+    // A replay that did not finish is taken up by replaying the same run again.
+    if chosen.kind == "replay" && chosen.is_unfinished() {
+        chosen = others.into_iter().find(|run| Some(run.id.as_str()) == chosen.replayed()).unwrap_or(chosen);
+    }
+    if chosen.is_unfinished() {
+        return Err(Error::job(format!("run {} is unfinished", chosen.id))
+            .help("run the job again to resume it, with a higher `dirty.limit` if need be"));
+    }
+    let name = file.name()?;
+    let job = file.parse(&chosen.given.overlaid(&params.given()?));
+    let code = run::execute(job, name.clone(), Purpose::Replay(&chosen.id), Some(&file), json);
+    let left = state
+        .runs(&name, None, u32::MAX)?
+        .into_iter()
+        .find(|run| run.id == chosen.id)
+        .map_or(0, |run| run.dirty_rows_kept);
+    if left > 0 && code == ExitCode::SUCCESS {
+        say(&format!(
+            "{left} rows stay with run {}: unreadable lines, parts of a row that fanned out, or rows for a target that the job no longer has",
+            chosen.id
+        ));
+    }
+    Ok(code)
+}
+
 impl Which {
-    /// The state, the chosen run and the job's other runs.
-    fn open(&self) -> Result<(State, RunRecord, Vec<RunRecord>)> {
+    /// The job file, its state, the chosen run and the job's other runs.
+    fn open(&self) -> Result<(JobFile, State, RunRecord, Vec<RunRecord>)> {
         let file = JobFile::read(&self.job)?;
-        let (name, folder) = (file.name()?, file.state_folder());
+        let name = file.name()?;
         let missing = || Error::fatal(format!("the job `{name}` has no run {}", self.run.as_deref().unwrap_or("yet")));
-        let mut state = State::exists(&folder).then(|| State::open(&folder)).ok_or_else(missing)??;
-        let mut runs = state.runs(&name)?;
+        let mut state = State::existing(&file.state_folder())?.ok_or_else(missing)?;
+        let mut runs = state.runs(&name, None, u32::MAX)?;
         let chosen =
             runs.iter().position(|run| self.run.as_ref().is_none_or(|id| *id == run.id)).ok_or_else(missing)?;
-        Ok((state, runs.remove(chosen), runs))
+        Ok((file, state, runs.remove(chosen), runs))
     }
 }
 
 fn list(which: &Which, rows: u32) -> Result<String> {
-    let (mut state, chosen, others) = which.open()?;
+    let (_, mut state, chosen, others) = which.open()?;
     let title = |run: &RunRecord| {
-        format!("run {} ({}, started {}): {} dirty rows\n", run.id, run.status, run.started_at, run.dirty_rows)
+        format!("run {} ({}, started {}): {} dirty rows\n", run.id, run.status, run.started_at, run.dirty_rows_kept)
     };
     let mut text = title(&chosen);
     for row in state.dirty_rows(&chosen, rows)? {
@@ -89,10 +129,10 @@ fn list(which: &Which, rows: u32) -> Result<String> {
             printable(evidence.trim_end())
         );
     }
-    if let Some(more) = chosen.dirty_rows.checked_sub(rows.into()).filter(|more| *more > 0) {
+    if let Some(more) = chosen.dirty_rows_kept.checked_sub(rows.into()).filter(|more| *more > 0) {
         text += &format!("\nand {more} more; `cofferdam dirty export` writes them all\n");
     }
     let others: String =
-        others.iter().filter(|run| run.dirty_rows > 0).take(5).map(|run| format!("  {}", title(run))).collect();
+        others.iter().filter(|run| run.dirty_rows_kept > 0).take(5).map(|run| format!("  {}", title(run))).collect();
     Ok(if others.is_empty() { text } else { format!("{text}\nother runs, for --run:\n{others}") })
 }

@@ -3,12 +3,16 @@
 mod build;
 mod check;
 mod dirty;
+mod history;
 mod inspect;
 mod new;
 mod preview;
 mod problem;
 mod run;
+mod summary;
 mod table;
+mod verify;
+mod watch;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,7 +21,7 @@ use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
 use cofferdam_core::{Context, Error, Result};
-use cofferdam_engine::{Host, Job, JobFile};
+use cofferdam_engine::{Given, Host, Job, JobFile};
 use cofferdam_sandbox::LogSink;
 
 #[global_allocator]
@@ -48,7 +52,26 @@ enum Command {
         #[arg(short = 'n', long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
         rows: u32,
     },
-    /// List or export the rows that a run set aside
+    /// Compare each target with what the job would write to it now, and name the keys that differ
+    Verify {
+        #[command(flatten)]
+        job: JobOptions,
+        /// Print the outcome as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a job's past runs, the latest first
+    Runs {
+        /// The job file
+        job: PathBuf,
+        /// How many to show
+        #[arg(short = 'n', long, default_value_t = 20)]
+        runs: u32,
+        /// Print one JSON object for each
+        #[arg(long)]
+        json: bool,
+    },
+    /// List, export or replay the rows that a run set aside
     #[command(subcommand)]
     Dirty(dirty::Command),
     /// Start a node of your own, with a sample job and a test
@@ -83,6 +106,17 @@ struct Params {
     /// Set one of the job's parameters
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
     pairs: Vec<(String, String)>,
+    /// The business date of the scheduling parameters, in place of yesterday
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    date: Option<String>,
+}
+
+impl Params {
+    fn given(&self) -> Result<Given> {
+        let mut given = Given { params: self.pairs.iter().cloned().collect(), scheduled: None };
+        self.date.iter().try_for_each(|date| given.set_business_date(date))?;
+        Ok(given)
+    }
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -97,6 +131,8 @@ fn main() -> ExitCode {
         Command::Run(options) => run::command(options),
         Command::Check(job) => job.then(check::describe),
         Command::Preview { job, rows } => job.then(|job, host| preview::show(job, host, rows as usize)),
+        Command::Verify { job, json } => job.then(|job, _| verify::compare(job, json)),
+        Command::Runs { job, runs, json } => finish(history::list(&job, runs, json), None),
         Command::Dirty(command) => dirty::command(command),
         Command::New { name, lang } => finish(new::create(&name, lang), None),
         Command::Build { dir } => finish(build::project(&dir), None),
@@ -109,7 +145,8 @@ impl JobOptions {
     fn then(self, command: impl FnOnce(&Job, &Host) -> Result<String>) -> ExitCode {
         match JobFile::read(&self.job) {
             Ok(file) => {
-                finish(file.parse(&self.params.pairs).and_then(|job| command(&job, &host(Arc::new(say))?)), Some(&file))
+                let job = self.params.given().and_then(|given| file.parse(&given));
+                finish(job.and_then(|job| command(&job, &host(Arc::new(say))?)), Some(&file))
             }
             Err(error) => problem::report(&error, None),
         }

@@ -8,12 +8,15 @@ use cofferdam_sandbox::printable;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 pub fn report(error: &Error, file: Option<&JobFile>) -> ExitCode {
-    let mut diagnostic = MietteDiagnostic::new(error.message.lines().map(printable).collect::<Vec<_>>().join("\n"));
+    let mut diagnostic = MietteDiagnostic::new(
+        cofferdam_engine::redact(&error.message).lines().map(printable).collect::<Vec<_>>().join("\n"),
+    );
     diagnostic.help = error.help.as_deref().map(printable);
     let position = file.filter(|_| error.kind == ErrorKind::Job).and_then(|file| Some((file, file.locate(error)?)));
     let report = match position {
-        Some((file, bytes)) => Report::new(diagnostic.with_label(LabeledSpan::underline(bytes)))
-            .with_source_code(NamedSource::new(file.path.display().to_string(), file.text.clone())),
+        Some((file, bytes)) => Report::new(diagnostic.with_label(LabeledSpan::underline(bytes))).with_source_code(
+            NamedSource::new(file.path.display().to_string(), cofferdam_engine::redact(&file.text).into_owned()),
+        ),
         None => Report::new(diagnostic),
     };
     let mut theme =

@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use clap::Args;
-use cofferdam_core::{Context, Result};
-use cofferdam_engine::{Format, Job, JobFile, Mode, Progress, Report, SinkSettings, SourceSettings, Status};
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use cofferdam_core::{Error, Result};
+use cofferdam_engine::{
+    Format, Job, JobFile, Level, Mode, Purpose, Report, SinkSettings, SourceSettings, Status, has_tables,
+};
 
-use crate::{Params, problem, say, table};
+use crate::watch::watch;
+use crate::{Params, say, summary};
 
 #[derive(Args)]
 pub struct Options {
@@ -24,6 +22,12 @@ pub struct Options {
     /// Print the outcome as one JSON object; to standard error if the rows go to standard output
     #[arg(long)]
     json: bool,
+    /// Give up the job's unfinished run and start anew. The rows that it wrote stay in the target
+    #[arg(long)]
+    restart: bool,
+    /// Read all rows, whatever the job's cursor says
+    #[arg(long)]
+    full: bool,
     #[command(flatten)]
     copy: Copy,
 }
@@ -32,10 +36,10 @@ pub struct Options {
 #[group(id = "copy")]
 #[command(next_help_heading = "A copy with no job file")]
 struct Copy {
-    /// The source: a path, a glob, - or sqlite:PATH
+    /// The source: a path, a glob, - or a database's URL
     #[arg(long, value_name = "URL", requires = "to", conflicts_with = "pairs")]
     from: Option<String>,
-    /// The sink: a path, - or sqlite:PATH
+    /// The sink: a path, - or a database's URL
     #[arg(long, value_name = "URL", requires = "from")]
     to: Option<String>,
     /// The source's format: csv, tsv, jsonl, json or parquet
@@ -61,11 +65,17 @@ pub fn choice<T: serde::de::DeserializeOwned>(name: &str) -> serde_json::Result<
 }
 
 impl Copy {
-    fn job(self) -> Job {
+    fn job(self) -> Result<Job> {
         let (from, to) = (self.from.unwrap_or_default(), self.to.unwrap_or_default());
-        let table = |url: &str| self.table.clone().filter(|_| cofferdam_engine::has_tables(url));
+        if self.table.is_some() && !has_tables(&from) && !has_tables(&to) {
+            return Err(Error::job("--table is for a database, and neither side is one"));
+        }
+        if self.format.is_some() && from != "-" && to != "-" {
+            return Err(Error::job("--format is for -").help("for a file, use --from-format or --to-format"));
+        }
+        let table = |url: &str| self.table.clone().filter(|_| has_tables(url));
         let format = |url: &str| self.format.filter(|_| url == "-");
-        Job::copy(
+        Ok(Job::copy(
             SourceSettings {
                 table: table(&from),
                 format: self.from_format.or(format(&from)),
@@ -79,141 +89,45 @@ impl Copy {
                 url: to,
                 ..SinkSettings::default()
             },
-        )
+        ))
     }
 }
 
 pub fn command(options: Options) -> ExitCode {
     let file = options.job.as_deref().map(JobFile::read).transpose();
-    let job = match &file {
-        Ok(Some(file)) => file.parse(&options.params.pairs),
-        Ok(None) => Ok(options.copy.job()),
+    let job = options.params.given().and_then(|given| match &file {
+        Ok(Some(file)) if options.restart => file.parse(&given),
+        Ok(Some(file)) => file.parse_to_resume(&given),
+        Ok(None) => options.copy.job(),
         Err(error) => Err(error.clone()),
-    };
-    let to_stdout = job.as_ref().is_ok_and(|job| job.settings.sink.url == "-");
-    let report = job.and_then(|job| watch(&job)).unwrap_or_else(|error| {
-        let name = options.job.as_deref().and_then(|path| path.file_stem()).unwrap_or_default();
-        Report::unstarted(name.to_string_lossy().into_owned(), Status::Failed, Some(error))
     });
-    let code = conclude(&report, file.ok().flatten().as_ref(), !options.json);
-    match (options.json.then(|| serde_json::json!(report).to_string()), to_stdout) {
+    let name =
+        options.job.as_deref().and_then(|path| path.file_stem()).unwrap_or_default().to_string_lossy().into_owned();
+    let purpose = Purpose::Load { restart: options.restart, full: options.full };
+    execute(job, name, purpose, file.ok().flatten().as_ref(), options.json)
+}
+
+/// Runs a job and reports on it. `name` stands in for its own if it is invalid.
+pub fn execute(job: Result<Job>, name: String, purpose: Purpose<'_>, file: Option<&JobFile>, json: bool) -> ExitCode {
+    let (to_stdout, level) =
+        job.as_ref().map_or((false, Level::Info), |job| (job.settings.sink.url == "-", job.settings.log));
+    let print = move |report: &Report| match (json.then(|| serde_json::json!(report).to_string()), to_stdout) {
         (Some(json), true) => say(&json),
         (Some(json), false) => drop(crate::finish(Ok(json + "\n"), None)),
         (None, _) => {}
-    }
-    code
-}
-
-/// Runs a job, with a progress bar if standard error is a terminal, until it ends or a signal comes.
-pub fn watch(job: &Job) -> Result<Report> {
-    let bar = ProgressBar::no_length();
-    let above_bar = bar.clone();
-    let host = crate::host(Arc::new(move |line| above_bar.suspend(|| say(line))))?;
-    let (stop, at_exit) = (host.stop.clone(), bar.clone());
-    let interrupt = move || {
-        // A run that has not ended by then is stuck on a read. Being killed at any point is safe.
-        stop.store(true, Relaxed);
-        std::thread::sleep(Duration::from_secs(3));
-        at_exit.finish_and_clear();
+    };
+    let stuck = Report::unstarted(name.clone(), Status::Interrupted, None);
+    let last_words = move || {
         say("interrupted");
-        std::process::exit(1);
+        print(&stuck);
     };
-    ctrlc::set_handler(interrupt).context(|| "cannot handle Ctrl-C")?;
-
-    let progress = Arc::new(Progress::default());
-    let (running, ended) = mpsc::channel::<()>();
-    let report = std::thread::scope(|scope| {
-        if !bar.is_hidden() {
-            let (bar, progress) = (&bar, &*progress);
-            scope.spawn(move || {
-                while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-                    draw(bar, progress);
-                }
-            });
-        }
-        let _running = running;
-        cofferdam_engine::run(job, &host, &progress)
-    });
-    bar.finish_and_clear();
-    Ok(report)
-}
-
-fn draw(bar: &ProgressBar, progress: &Progress) {
-    let [rows, dirty, done, total] =
-        [&progress.rows, &progress.dirty, &progress.done, &progress.total].map(|count| count.load(Relaxed));
-    let template = if total > 0 { "{bar:30.cyan/blue} {percent:>3}%  {msg}  {eta} left" } else { "{spinner} {msg}" };
-    bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-    let rate = HumanCount((rows as f64 / bar.elapsed().as_secs_f64()) as u64);
-    let dirty = if dirty > 0 { format!(", {} dirty", HumanCount(dirty)) } else { String::new() };
-    bar.set_length(total);
-    bar.set_position(done);
-    bar.set_message(format!("{} rows, {rate}/s{dirty}", HumanCount(rows)));
-    bar.tick();
-}
-
-/// Prints how the run went, and gives the exit status.
-pub fn conclude(report: &Report, file: Option<&JobFile>, with_summary: bool) -> ExitCode {
-    let code = match (&report.error, report.status) {
-        (Some(error), _) => problem::report(error, file),
-        (None, Status::Succeeded) => ExitCode::SUCCESS,
-        (None, _) => ExitCode::FAILURE,
-    };
-    if with_summary && (report.run.is_some() || report.error.is_none()) {
-        say(summary(report).trim_end());
+    let report =
+        job.and_then(|job| watch(|host, progress| cofferdam_engine::run(&job, host, purpose, progress), last_words));
+    let mut report = report.unwrap_or_else(|error| Report::unstarted(name, Status::Failed, Some(error)));
+    if let Some(help) = report.error.as_mut().and_then(|error| error.help.as_mut()).filter(|_| file.is_none()) {
+        *help = help.replace("set the sink's `mode: overwrite`", "add --mode overwrite");
     }
-    for node in report.nodes.iter().filter(|node| node.log_lines_dropped > 0) {
-        say(&format!(
-            "node {}: {} log lines were dropped (raise `limits.log`)",
-            node.name,
-            HumanCount(node.log_lines_dropped)
-        ));
-    }
-    if let Some(file) = file.filter(|_| report.counts.rows_dirty > 0) {
-        say(&format!("to see the dirty rows: cofferdam dirty list {}", file.path.display()));
-    }
+    let code = summary::conclude(&report, file, if json && level > Level::Warn { Level::Warn } else { level });
+    print(&report);
     code
-}
-
-fn summary(report: &Report) -> String {
-    let counts = &report.counts;
-    let outcome = format!("{} {} in {:.2}s", report.job, report.status.as_str(), report.seconds);
-    if report.status != Status::Succeeded {
-        return match counts.rows_written {
-            0 => format!("{outcome}; nothing was written"),
-            rows => format!("{outcome}; {} rows had been written", HumanCount(rows)),
-        };
-    }
-    let optional = [
-        (counts.rows_added, "added"),
-        (counts.rows_filtered, "filtered"),
-        (counts.rows_dirty, "dirty"),
-        (counts.rows_ignored, "ignored"),
-    ];
-    let rest: String = optional
-        .iter()
-        .filter(|(rows, _)| *rows > 0)
-        .map(|(rows, what)| format!(", {} {what}", HumanCount(*rows)))
-        .collect();
-    let mut text = format!(
-        "{outcome}: {} rows read, {} written{rest}\n",
-        HumanCount(counts.rows_read),
-        HumanCount(counts.rows_written)
-    );
-    if !report.nodes.is_empty() {
-        let mut rows = vec![["node", "rows in", "rows out", "dirty", "time", "memory"].map(String::from).to_vec()];
-        rows.extend(report.nodes.iter().map(|node| {
-            let [rows_in, rows_out, dirty] =
-                [node.rows_in, node.rows_out, node.rows_dirty].map(|rows| HumanCount(rows).to_string());
-            vec![
-                node.name.clone(),
-                rows_in,
-                rows_out,
-                dirty,
-                format!("{:.3}s", node.seconds),
-                bytesize::ByteSize(node.peak_memory as u64).to_string(),
-            ]
-        }));
-        text += &table::layout(&rows, 1..6);
-    }
-    text
 }

@@ -1,73 +1,128 @@
 //! Sources and sinks, one folder for each system. Nothing here knows about WebAssembly.
 
 mod files;
+mod matching;
 mod mysql;
+mod patterns;
 mod postgres;
 mod settings;
 mod sql;
 mod sqlite;
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cofferdam_core::types::no_such;
-use cofferdam_core::{Error, Result, Sink, Source};
+use cofferdam_core::{Error, Origin, Result, Sink, Source};
 pub use settings::{Compression, DateOrder, Format, Mode, SinkSettings, SourceSettings};
+use sql::Pool;
+use sql::driver::Server;
 
 enum Connector<'a> {
     Files,
     Sqlite(&'a str),
+    Server(Arc<dyn Server>),
 }
+
+type Driver = fn(&str) -> Result<Arc<dyn Server>>;
+
+/// The drivers of SQL servers, by the scheme of their urls.
+const DRIVERS: &[(&str, Driver)] = &[
+    ("postgres", postgres::server),
+    ("postgresql", postgres::server),
+    ("mysql", mysql::server),
+    ("mariadb", mysql::server),
+];
 
 fn connector(url: &str) -> Result<Connector<'_>> {
     if let Some(path) = url.strip_prefix("sqlite:") {
         return Ok(Connector::Sqlite(path.strip_prefix("//").unwrap_or(path)));
     }
-    match url.split_once("://") {
-        Some((scheme, _)) => Err(Error::job(no_such("connector for", scheme, []))
-            .help("a url is a path, a glob, `-` or sqlite:PATH")
-            .at("url")),
+    let found = match url.split_once("://") {
+        None if url.is_empty() => Err(Error::job("`url` is missing")),
         None => Ok(Connector::Files),
-    }
-}
-
-/// Opens a source and learns its columns. Relative paths start at `base`.
-pub fn source(settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Result<Box<dyn Source>> {
-    match connector(&settings.url)? {
-        Connector::Files => files::source(settings, base),
-        Connector::Sqlite(path) => sqlite::source(settings, &base.join(path), is_also_written(path, sink, base)),
-    }
-}
-
-/// Checks a sink's settings, and touches nothing. Relative paths start at `base`.
-pub fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Result<Box<dyn Sink>> {
-    match connector(&settings.url)? {
-        Connector::Files => files::sink(settings, source, base),
-        Connector::Sqlite(path) => sqlite::sink(settings, source, &base.join(path)),
-    }
+        Some((scheme, _)) => match DRIVERS.iter().find(|(known, _)| *known == scheme) {
+            Some((_, driver)) => driver(url).map(Connector::Server),
+            None => Err(Error::job(no_such("connector for", scheme, DRIVERS.iter().map(|(known, _)| *known)))),
+        },
+    };
+    found.map_err(|error| Error { setting: vec!["url".into()], ..error })
 }
 
 /// Whether a url names a database, and so goes with a table.
 pub fn has_tables(url: &str) -> bool {
-    !matches!(connector(url), Ok(Connector::Files))
+    url.starts_with("sqlite:") || url.contains("://")
 }
 
-/// Text that changes when a source's rows may have. `None` if that cannot be told, as for a pipe.
-pub fn stamp(settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Option<String> {
-    let of_file = |path: &Path| {
-        let found = path.metadata().ok().filter(|found| found.is_file())?;
-        Some(format!("{path:?} {} {:?}\n", found.len(), found.modified().ok()?))
-    };
-    match connector(&settings.url).ok()? {
-        Connector::Files => files::paths(settings, base)?.iter().map(|path| of_file(path)).collect(),
-        // The run's own writing changes such a file.
-        Connector::Sqlite(path) if is_also_written(path, sink, base) => Some(String::new()),
-        Connector::Sqlite(path) => {
-            Some(of_file(&base.join(path))? + &of_file(&base.join(format!("{path}-wal"))).unwrap_or_default())
+/// A table that a source names, with its columns known.
+pub struct SourceTable {
+    pub origin: Origin,
+    pub source: Box<dyn Source>,
+}
+
+/// Opens the sources and sinks of one run. The tables of a server share its connections.
+pub struct Connectors {
+    /// Where relative paths start.
+    base: PathBuf,
+    workers: usize,
+    pools: HashMap<String, Arc<Pool>>,
+}
+
+impl Connectors {
+    pub fn new(base: &Path, workers: usize) -> Self {
+        Self { base: base.to_owned(), workers, pools: HashMap::new() }
+    }
+
+    /// The tables at `settings.url`. `sink` is where they will go.
+    pub fn sources(&self, settings: &SourceSettings, sink: &SinkSettings) -> Result<Vec<SourceTable>> {
+        if settings.tables.is_some() && (settings.table.is_some() || settings.query.is_some()) {
+            return Err(Error::job("`tables` takes the place of `table` and `query`").at("tables"));
+        }
+        match connector(&settings.url)? {
+            Connector::Files => {
+                Ok(vec![SourceTable { origin: Origin::default(), source: files::source(settings, &self.base)? }])
+            }
+            Connector::Sqlite(path) => {
+                sqlite::sources(settings, &self.base.join(path), self.is_also_written(path, sink))
+            }
+            Connector::Server(server) => {
+                let same_system =
+                    matches!(connector(&sink.url), Ok(Connector::Server(other)) if other.system() == server.system());
+                sql::sources(settings, server, self.workers, same_system)
+            }
         }
     }
-}
 
-fn is_also_written(database: &str, sink: &SinkSettings, base: &Path) -> bool {
-    let real = |path| base.join(path).canonicalize().ok();
-    matches!(connector(&sink.url), Ok(Connector::Sqlite(written)) if real(written) == real(database))
+    /// Checks a sink's settings, and touches nothing.
+    pub fn sink(&mut self, settings: &SinkSettings, source: &SourceSettings) -> Result<Box<dyn Sink>> {
+        match connector(&settings.url)? {
+            Connector::Files => files::sink(settings, source, &self.base),
+            Connector::Sqlite(path) => sqlite::sink(settings, &self.base.join(path)),
+            Connector::Server(server) => {
+                sql::sink(settings, self.pools.entry(settings.url.clone()).or_insert_with(|| Pool::new(server)))
+            }
+        }
+    }
+
+    /// Text that changes when a file source's rows may have. `None` for a pipe, which cannot be read twice.
+    pub fn stamp(&self, settings: &SourceSettings, sink: &SinkSettings) -> Option<String> {
+        let of_file = |path: &Path| {
+            let found = path.metadata().ok().filter(|found| found.is_file())?;
+            Some(format!("{:?} {} {:?}\n", path.file_name(), found.len(), found.modified().ok()?))
+        };
+        match connector(&settings.url).ok()? {
+            Connector::Files => files::paths(settings, &self.base)?.iter().map(|path| of_file(path)).collect(),
+            // The run's own writing would change the file.
+            Connector::Sqlite(path) if !self.is_also_written(path, sink) => Some(
+                of_file(&self.base.join(path))? + &of_file(&self.base.join(format!("{path}-wal"))).unwrap_or_default(),
+            ),
+            Connector::Sqlite(_) | Connector::Server(_) => Some(String::new()),
+        }
+    }
+
+    fn is_also_written(&self, database: &str, sink: &SinkSettings) -> bool {
+        let real = |path| self.base.join(path).canonicalize().ok();
+        matches!(connector(&sink.url), Ok(Connector::Sqlite(written)) if real(written) == real(database))
+    }
 }

@@ -9,13 +9,30 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceSettings {
-    /// A path or glob, `-` for standard input, or `sqlite:PATH`. Relative paths start at the job file.
+    /// A path or glob, `-` for standard input, `sqlite:PATH`, `postgres://…` or `mysql://…`. Relative paths start at the job file.
+    #[serde(default)]
     pub url: String,
+    /// The name of an entry of `connections.yaml`, in place of `url`.
+    pub connection: Option<String>,
+    /// Servers: further urls or connection names, whose tables are read like those of the first.
+    pub shards: Option<Vec<String>>,
     /// The types of some columns, in place of what is inferred or declared.
     #[schemars(with = "Option<IndexMap<String, String>>")]
     pub types: Option<IndexMap<String, Type>>,
     /// Databases: the table to read.
     pub table: Option<String>,
+    /// Databases: several tables, by name or by a pattern with `*` and `?`, such as `shop_*.orders_*`.
+    pub tables: Option<Vec<String>>,
+    /// Servers: the columns or SQL expressions to read from `table`. By default all columns.
+    pub columns: Option<Vec<String>>,
+    /// Servers: the column by whose ranges the table is read in parallel. By default the primary key.
+    pub split_key: Option<String>,
+    /// Databases: a column that grows with every change. Each run reads only from where the last one ended.
+    pub cursor: Option<String>,
+    /// Databases: how far before that point to read again, for rows that were committed late. The default is `5m` for a time and 1000 for a number.
+    pub lookback: Option<String>,
+    /// The time zone of the source's timestamps that have none, such as `Asia/Shanghai`. They become instants.
+    pub time_zone: Option<String>,
     /// Databases: a query to read in place of a table.
     pub query: Option<String>,
     /// Databases: the SQL condition that rows of `table` must meet.
@@ -52,14 +69,24 @@ pub struct SourceSettings {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SinkSettings {
-    /// A path, `-` for standard output, or `sqlite:PATH`. Relative paths start at the job file.
+    /// A path, `-` for standard output, `sqlite:PATH`, `postgres://…` or `mysql://…`. Relative paths start at the job file.
+    #[serde(default)]
     pub url: String,
-    /// What to do about rows that the target already holds. The default is `insert`.
+    /// The name of an entry of `connections.yaml`, in place of `url`.
+    pub connection: Option<String>,
+    /// What to do about rows that the target already holds. The default is `insert`, or `upsert` with a `cursor`.
     pub mode: Option<Mode>,
-    /// Databases: the table to write. It is created if it is missing. By default the source's table.
+    /// Databases: the table to write. It is created if it is missing. By default `${table_name}`, or the name of the source's file.
     pub table: Option<String>,
     /// Databases: the columns that identify a row. By default the target's primary key, or else the source's.
     pub key: Option<Vec<String>>,
+    /// Servers: with `mode: overwrite`, the SQL condition of the rows to replace. By default all.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// Databases: statements to run once, after the source is seen to be readable and before any row is written.
+    pub pre_sql: Option<Vec<String>>,
+    /// Databases: statements to run once, after all tables have been written.
+    pub post_sql: Option<Vec<String>>,
     /// Files: the format. By default the extension tells it.
     pub format: Option<Format>,
     /// Files: `gzip`, `zstd`, `none` or, for Parquet, `snappy`, which is its default. For text the extension tells it.
@@ -129,10 +156,17 @@ fn null_markers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec
     }
 }
 
+/// Settings that the engine acts on, whatever the connector.
+const EVERYWHERE: [&str; 5] = ["url", "connection", "cursor", "lookback", "time_zone"];
+
 /// Refuses each setting that is given but not among `allowed`, so that none is silently ignored.
 pub(crate) fn allow_only(settings: &impl Serialize, what: &str, allowed: &[&str]) -> Result<()> {
     let settings = serde_json::to_value(settings).unwrap_or_default();
-    let mut given = settings.as_object().into_iter().flatten().filter(|(key, value)| !value.is_null() && *key != "url");
+    let mut given = settings
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| !value.is_null() && !EVERYWHERE.contains(&key.as_str()));
     match given.find(|(key, _)| !allowed.contains(&key.as_str())) {
         Some((key, _)) => Err(Error::job(format!("`{key}` does not apply to {what}")).at(key)),
         None => Ok(()),

@@ -50,6 +50,15 @@ impl Batch {
         (0..self.rows as u32).filter(|row| rejected.next_if_eq(row).is_none()).collect()
     }
 
+    /// The batch without the rejected rows, and the positions that the others had. `rejected` is
+    /// put in row order, with the first reason for each row.
+    pub fn without(self, rejected: &mut Vec<Rejection>) -> Result<(Self, Vec<u32>)> {
+        rejected.sort_by_key(|rejection| rejection.row);
+        rejected.dedup_by_key(|rejection| rejection.row);
+        let kept = self.rows_except(rejected);
+        Ok((if rejected.is_empty() { self } else { self.take(&kept)? }, kept))
+    }
+
     /// The rows of all `batches`, of which there is at least one, in one batch.
     pub fn concat(batches: &[Self]) -> Result<Self> {
         if let [only] = batches {

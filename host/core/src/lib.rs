@@ -13,5 +13,5 @@ pub use cast::{can_cast, cast, cast_is_lossless};
 pub use cofferdam_types as types;
 pub use cofferdam_types::{Builder, Column, Field, Rejection, Type, Unit, Value};
 pub use error::{Context, Error, ErrorKind, Result};
-pub use sink::{Load, Part, Sink, Written};
-pub use source::{Chunk, Decoded, MAX_ROW_BYTES, NativeType, Reader, Source, Split, Unreadable};
+pub use sink::{Incoming, Load, Part, Sink, Written};
+pub use source::{Chunk, Decoded, MAX_ROW_BYTES, NativeType, Origin, Reader, Source, Split, Unreadable};

@@ -1,12 +1,35 @@
 //! What the engine needs from a place that rows go to.
 
-use crate::{Batch, Field, Rejection, Result, Type};
+use crate::{Batch, Error, Field, NativeType, Rejection, Result, Type};
+
+/// What a pipeline brings to its sink.
+#[derive(Clone, Debug, Default)]
+pub struct Incoming {
+    pub fields: Vec<Field>,
+    /// For each field, its type in the source's system, if the values are still of that type.
+    pub natives: Vec<Option<NativeType>>,
+    /// The source's primary key, as far as it survived.
+    pub key: Vec<String>,
+}
 
 /// One target table. Its methods run on worker threads and may block.
+///
+/// A run writes it in units, each of which is published whole or not at all. `run` tells this
+/// target's part of one run from all others, and is the same when the run is resumed.
 pub trait Sink: Send + Sync {
-    /// Looks at the target without touching it, and gives the column that takes each of `input`.
-    /// The engine casts to these. `key` is the source's primary key, as far as it survived.
-    fn plan(&mut self, input: &[Field], key: &[String]) -> Result<Vec<Field>>;
+    /// The names of the target's columns, if it exists and its columns are fixed.
+    fn columns(&self) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// Looks at the target without touching it, and gives the column that takes each incoming
+    /// field. The engine casts to these.
+    fn plan(&mut self, incoming: &Incoming) -> Result<Vec<Field>>;
+
+    /// Once planned, the columns by which the target tells rows apart.
+    fn key(&self) -> &[String] {
+        &[]
+    }
 
     /// If the target has no types of its own, the type whose text it writes as it stands: `string`
     /// for CSV, `json` for JSON.
@@ -19,17 +42,37 @@ pub trait Sink: Send + Sync {
         false
     }
 
-    /// Whether the run `run`, which was prepared and then killed, got as far as being published.
-    fn was_published(&self, run: &str) -> Result<bool>;
+    /// Whether several units can be written side by side. If not, all rows are one unit.
+    fn takes_many_units(&self) -> bool {
+        false
+    }
 
-    /// Removes what the run `run` kept in the target for its own use, once its outcome is recorded.
+    /// Runs the user's statements, unless it did so for this `run` and has not been cleared since.
+    fn run_once(&self, _run: &str, _statements: &[String]) -> Result<()> {
+        Err(Error::job("only a database can run SQL"))
+    }
+
+    /// Makes ready for the units. `resumed` says that some are already published.
+    fn start(&mut self, _run: &str, _resumed: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts writing a unit. Nothing of it shows until it is published.
+    fn begin(&self, run: &str, unit: usize) -> Result<Box<dyn Load>>;
+
+    /// Whether a unit that was prepared, and whose fate is not on record, was published.
+    fn was_published(&self, run: &str, unit: usize) -> Result<bool>;
+
+    /// Follows the last unit. After a kill it may be called again.
+    fn complete(&self, _run: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Removes what the run kept in the target for its own use, once its outcome is recorded.
     fn clear(&self, run: &str) -> Result<()>;
-
-    /// Starts writing the planned columns. Nothing shows in the target until it is published.
-    fn begin(&self, run: &str) -> Result<Box<dyn Load>>;
 }
 
-/// The writing of one run.
+/// The writing of one unit.
 pub trait Load: Send + Sync {
     /// Does all the work on a batch that does not depend on other batches. Workers call this at
     /// the same time, in any order.

@@ -1,6 +1,8 @@
 //! What the engine needs from a place that rows come from.
 
-use crate::{Batch, Field, Result, Type};
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Error, Field, Result, Type};
 
 /// The largest row that a source accepts.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
@@ -13,6 +15,19 @@ pub trait Source: Send + Sync {
     fn key(&self) -> &[String] {
         &[]
     }
+
+    /// The type that a column has in the source's own system.
+    fn native(&self, _column: usize) -> Option<NativeType> {
+        None
+    }
+
+    /// The greatest value of a column, as text. No row that is read later was committed before it.
+    fn maximum(&self, _column: usize) -> Result<Option<String>> {
+        Err(Error::job("only a database can be read by a cursor"))
+    }
+
+    /// Leaves out the rows in which a column is less than `least`, a value of its type as text.
+    fn read_from(&mut self, _column: usize, _least: &str) {}
 
     /// The columns whose type was guessed from text, and whose text can be had as it stood, as
     /// values of a sink's [`text_type`](crate::Sink::text_type).
@@ -32,12 +47,57 @@ pub trait Source: Send + Sync {
 }
 
 /// A part of a table that can be read on its own.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Split {
     /// Tells the source which part this is.
     pub id: usize,
-    /// What the `progress` of its chunks adds up to, if that is known.
+    /// What the progress of its chunks adds up to, if that is known.
     pub size: Option<u64>,
+    /// Names the same rows in a later run, so that the split can be committed on its own.
+    pub position: Option<String>,
+    pub origin: Origin,
+}
+
+/// Where rows come from: the values of the built-in variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Origin {
+    pub datasource: Option<String>,
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    pub file_name: Option<String>,
+    pub file_path: Option<String>,
+}
+
+impl Origin {
+    /// Each variable's name in a job, and its value.
+    pub fn variables(&self) -> [(&'static str, Option<&str>); 6] {
+        [
+            ("source_datasource_name", self.datasource.as_deref()),
+            ("source_database_name", self.database.as_deref()),
+            ("source_schema_name", self.schema.as_deref()),
+            ("table_name", self.table.as_deref()),
+            ("source_file_name", self.file_name.as_deref()),
+            ("source_file_path", self.file_path.as_deref()),
+        ]
+    }
+
+    /// `template` with `${table_name}` and its like filled in, each after `escape`.
+    pub fn fill(&self, template: &str, escape: impl Fn(&str) -> String) -> Result<String> {
+        let mut parts = template.split("${");
+        let mut filled = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let named = |(name, value)| Some((name, value, part.strip_prefix(name)?.strip_prefix('}')?));
+            match self.variables().into_iter().find_map(named) {
+                Some((_, Some(value), rest)) => filled.extend([&escape(value), rest]),
+                Some((name, None, _)) => {
+                    return Err(Error::job(format!("`${{{name}}}` has no value here, for this source")));
+                }
+                None => filled.extend(["${", part]),
+            }
+        }
+        Ok(filled)
+    }
 }
 
 /// Reads one split from start to end, one worker at a time.
@@ -49,7 +109,8 @@ pub trait Reader: Send {
 
 /// Whole rows that have been fetched but perhaps not parsed.
 pub struct Chunk {
-    pub progress: u64,
+    /// `None` counts its rows.
+    pub progress: Option<u64>,
     pub decode: Box<dyn FnOnce() -> Result<Decoded> + Send>,
 }
 

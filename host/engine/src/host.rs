@@ -7,12 +7,42 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use cofferdam_core::Result;
 use cofferdam_sandbox::{LogSink, Sandbox};
 
+/// How much a run says. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Only why the run failed.
+    Error,
+    /// Also retries and dirty rows.
+    Warn,
+    /// Also the nodes' logs and the summary.
+    #[default]
+    Info,
+    /// Also each split that is committed.
+    Debug,
+}
+
+/// A job's log.
+#[derive(Clone)]
+pub(crate) struct Log {
+    level: Level,
+    sink: LogSink,
+}
+
+impl Log {
+    pub fn write(&self, level: Level, line: &str) {
+        if level <= self.level {
+            (self.sink)(line);
+        }
+    }
+}
+
 pub struct Host {
     compiler: PathBuf,
     /// Made on first use: a job with no nodes does not pay for it.
     sandbox: OnceLock<Result<Sandbox>>,
     pub(crate) notices: LogSink,
-    /// Set to end the run. The engine sets it too, when the run fails.
+    /// Set to end the run.
     pub stop: Arc<AtomicBool>,
 }
 
@@ -25,6 +55,10 @@ impl Host {
 
     pub fn sandbox(&self) -> Result<&Sandbox> {
         self.sandbox.get_or_init(|| Sandbox::new(self.compiler.clone())).as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn log(&self, job: &crate::Job) -> Log {
+        Log { level: job.settings.log, sink: self.notices.clone() }
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -6,11 +6,13 @@ mod plan;
 mod preview;
 mod run;
 mod state;
+mod verify;
 
 pub use cofferdam_connectors::{Format, Mode, SinkSettings, SourceSettings, has_tables};
-pub use host::Host;
-pub use job::{Job, JobFile, JobSettings, schema};
-pub use plan::{Chain, ColumnRoute, Pipeline, Stage, build_python, check, read_program};
+pub use host::{Host, Level};
+pub use job::{Given, Job, JobFile, JobSettings, redact, schema};
+pub use plan::{Chain, ColumnRoute, Pipeline, Stage, Values, build_python, check, read_program};
 pub use preview::{Preview, Step, preview};
-pub use run::{Counts, NodeReport, Progress, Report, Status, run};
+pub use run::{Counts, NodeReport, Progress, Purpose, Report, Status, TableReport, run};
 pub use state::{DirtyRow, Evidence, RunRecord, State};
+pub use verify::{Comparison, Difference, verify};

@@ -2,6 +2,7 @@
 
 use cofferdam_core::{Batch, Rejection, Result, Unreadable};
 
+use crate::plan::{self, Programs};
 use crate::run::apply::{Applier, join};
 use crate::{Chain, Host, Job};
 
@@ -27,7 +28,10 @@ pub struct Step {
 }
 
 pub fn preview(job: &Job, host: &Host, rows: usize) -> Result<Preview> {
-    let chain = Chain::plan(job, host)?;
+    // Of several tables, the first stands for all.
+    let mut tables = plan::targets::sources(job, &job.connectors())?;
+    tables.truncate(1);
+    let chain = Chain::plan(job, plan::source(job, tables)?, &mut Programs::new(job, host))?;
     let (mut source, mut unreadable) = (Batch::empty(chain.source.fields()), Vec::new());
     'sample: for split in chain.source.splits()? {
         let mut reader = chain.source.open(&split)?;

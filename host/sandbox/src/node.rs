@@ -94,6 +94,11 @@ impl Node {
         self.shared.log.dropped.load(Relaxed)
     }
 
+    /// Drops the instance that planned, for a node whose turn will not come soon.
+    pub fn release(&self) {
+        *lock(&self.first) = None;
+    }
+
     /// A place for one worker's instance, which starts when it is first needed.
     pub fn instance(&self) -> Instance<'_> {
         let (running, replies) = lock(&self.first).take().unzip();

@@ -1,12 +1,13 @@
 //! Finds the files that a url names, and opens them.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Origin, Result, Split};
 
 use super::split_compression;
 use crate::Compression;
@@ -76,6 +77,14 @@ pub(super) fn pattern(url: &str, base: &Path) -> Result<Option<glob::Pattern>> {
 }
 
 impl InputFile {
+    pub fn split(&self, id: usize, size: Option<u64>) -> Split {
+        let text = |path: &OsStr| path.to_string_lossy().into_owned();
+        let file_path =
+            self.path.as_ref().and_then(|path| std::path::absolute(path).ok()).map(|path| text(path.as_os_str()));
+        let file_name = self.path.as_ref().and_then(|path| path.file_name()).map(text);
+        Split { id, size, position: None, origin: Origin { file_name, file_path, ..Origin::default() } }
+    }
+
     pub fn stream(&self) -> Result<Stream> {
         let cannot_read = || format!("cannot read {}", self.name);
         let file = match &self.path {

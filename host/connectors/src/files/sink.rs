@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cofferdam_core::{Batch, Error, Field, Load, Part, Result, Sink, Type};
+use cofferdam_core::{Batch, Error, Field, Incoming, Load, Part, Result, Sink, Type};
 
 use super::output::{Output, Target};
 use super::{format_of, input, parquet, split_compression, text};
@@ -54,9 +54,9 @@ pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path
 }
 
 impl Sink for FileSink {
-    fn plan(&mut self, input: &[Field], _key: &[String]) -> Result<Vec<Field>> {
+    fn plan(&mut self, incoming: &Incoming) -> Result<Vec<Field>> {
         self.target.check().map_err(|error| error.at("url"))?;
-        self.fields = input.to_vec();
+        self.fields = incoming.fields.clone();
         Ok(self.fields.clone())
     }
 
@@ -72,7 +72,7 @@ impl Sink for FileSink {
         matches!(self.target, Target::Stream(_))
     }
 
-    fn was_published(&self, run: &str) -> Result<bool> {
+    fn was_published(&self, run: &str, _: usize) -> Result<bool> {
         Ok(self.target.was_published(run))
     }
 
@@ -80,7 +80,7 @@ impl Sink for FileSink {
         self.target.clear(run)
     }
 
-    fn begin(&self, run: &str) -> Result<Box<dyn Load>> {
+    fn begin(&self, run: &str, _: usize) -> Result<Box<dyn Load>> {
         let output = self.target.create(run)?;
         let encoder = self.format.start(&self.fields, output.clone()).inspect_err(|_| output.discard())?;
         Ok(Box::new(FileLoad { output, encoder }))

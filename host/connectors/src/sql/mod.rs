@@ -1,11 +1,55 @@
 //! Sources and sinks on SQL servers, over one driver for each system.
 
 pub(crate) mod driver;
+mod ledger;
+mod load;
+mod pool;
+mod ranges;
+mod sink;
+mod source;
 pub(crate) mod stream;
 pub(crate) mod tls;
 pub(crate) mod url;
 
+use cofferdam_core::{Error, ErrorKind};
+use driver::{Server, TableName};
+pub(crate) use pool::Pool;
+pub(crate) use sink::sink;
+pub(crate) use source::sources;
+
 /// A string in standard SQL, which is how every session reads it.
 pub(crate) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+fn quoted(server: &dyn Server, table: &TableName) -> String {
+    format!("{}.{}", server.quote(&table.schema), server.quote(&table.name))
+}
+
+fn quoted_list<'a>(server: &dyn Server, names: impl IntoIterator<Item = &'a String>) -> String {
+    names.into_iter().map(|name| server.quote(name)).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads `table` or `schema.table`. Double quotes or backticks keep a dot within a name.
+fn table_name(text: &str, home_schema: &str) -> TableName {
+    let (mut parts, mut quote, mut chars) = (vec![String::new()], None, text.chars().peekable());
+    while let Some(c) = chars.next() {
+        let (is_first, part) = (parts.len() == 1, parts.last_mut().expect("there is a part"));
+        match quote {
+            None if matches!(c, '"' | '`') && part.is_empty() => quote = Some(c),
+            None if c == '.' && is_first => parts.push(String::new()),
+            Some(open) if c == open && chars.next_if_eq(&open).is_none() => quote = None,
+            _ => part.push(c),
+        }
+    }
+    let name = parts.pop().unwrap_or_default();
+    TableName { schema: parts.pop().unwrap_or_else(|| home_schema.to_owned()), name }
+}
+
+/// Blames a server's refusal, while a job is planned, on one of its settings.
+fn blame(setting: &'static str) -> impl Fn(Error) -> Error {
+    move |error| match error.kind {
+        ErrorKind::Passing => error,
+        _ => Error { kind: ErrorKind::Job, setting: vec![setting.into()], ..error },
+    }
 }

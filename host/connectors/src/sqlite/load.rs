@@ -29,6 +29,20 @@ pub(super) fn is_recorded(connection: &Connection, run: &str) -> rusqlite::Resul
         && connection.prepare(&format!("SELECT 1 FROM {LEDGER} WHERE run = ?"))?.exists([run])?)
 }
 
+fn record(connection: &Connection, run: &str) -> rusqlite::Result<()> {
+    connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {LEDGER} (run TEXT)"))?;
+    connection.execute(&format!("INSERT INTO {LEDGER} VALUES (?)"), [run]).map(drop)
+}
+
+pub(super) fn run_once(connection: &Connection, run: &str, statements: &[String]) -> rusqlite::Result<()> {
+    connection.execute_batch("BEGIN IMMEDIATE")?;
+    if !is_recorded(connection, run)? {
+        statements.iter().try_for_each(|sql| connection.execute_batch(sql))?;
+        record(connection, run)?;
+    }
+    connection.execute_batch("COMMIT")
+}
+
 pub(super) fn forget(connection: &Connection, run: &str) -> rusqlite::Result<()> {
     if !is_recorded(connection, run)? {
         return Ok(());
@@ -185,8 +199,7 @@ impl Load for SqliteLoad {
 
     fn prepare(&self) -> Result<()> {
         let broken = self.0.with(|connection| {
-            connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {LEDGER} (run TEXT)"))?;
-            connection.execute(&format!("INSERT INTO {LEDGER} VALUES (?)"), [&self.0.run])?;
+            record(connection, &self.0.run)?;
             self.0.broken_before.map_or(Ok(0), |before| Ok(broken_foreign_keys(connection)? - before))
         })?;
         if broken > 0 {

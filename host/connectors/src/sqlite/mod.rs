@@ -14,7 +14,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 pub(crate) use sink::sink;
-pub(crate) use source::source;
+pub(crate) use source::sources;
 
 /// How long to wait for another program's lock.
 const BUSY: Duration = Duration::from_secs(30);

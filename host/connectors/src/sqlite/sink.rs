@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use cofferdam_core::types::no_such;
-use cofferdam_core::{Context, Error, Field, Load, Result, Sink, Type};
+use cofferdam_core::{Context, Error, Field, Incoming, Load, Result, Sink, Type};
 use rusqlite::{Connection, OpenFlags};
 
 use super::declared::{self, Affinity};
 use super::load::{self, Statements};
 use super::{TableColumn, connect, primary_key, quote, quote_all, table_columns};
 use crate::settings::allow_only;
-use crate::{Mode, SinkSettings, SourceSettings};
+use crate::{Mode, SinkSettings, matching};
 
 struct SqliteSink {
     path: PathBuf,
@@ -18,28 +17,14 @@ struct SqliteSink {
     mode: Mode,
     key: Option<Vec<String>>,
     planned: Option<Statements>,
+    planned_key: Vec<String>,
 }
 
-pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, path: &Path) -> Result<Box<dyn Sink>> {
-    allow_only(settings, "SQLite", &["table", "mode", "key"])?;
-    let file_stem = || {
-        let stem = Path::new(&source.url).file_name()?.to_str()?.split('.').next()?;
-        (!crate::has_tables(&source.url) && !stem.contains(['*', '?', '[']) && !matches!(stem, "" | "-"))
-            .then(|| stem.to_owned())
-    };
-    let table = settings
-        .table
-        .clone()
-        .or_else(|| source.table.clone())
-        .or_else(file_stem)
-        .ok_or_else(|| Error::job("the sink needs a `table`"))?;
-    Ok(Box::new(SqliteSink {
-        path: path.to_owned(),
-        table,
-        mode: settings.mode.unwrap_or_default(),
-        key: settings.key.clone(),
-        planned: None,
-    }))
+pub(crate) fn sink(settings: &SinkSettings, path: &Path) -> Result<Box<dyn Sink>> {
+    allow_only(settings, "SQLite", &["table", "mode", "key", "pre_sql", "post_sql"])?;
+    let table = settings.table.clone().ok_or_else(|| Error::job("the sink needs a `table`"))?;
+    let (mode, key) = (settings.mode.unwrap_or_default(), settings.key.clone());
+    Ok(Box::new(SqliteSink { path: path.to_owned(), table, mode, key, planned: None, planned_key: Vec::new() }))
 }
 
 impl SqliteSink {
@@ -54,37 +39,34 @@ impl SqliteSink {
 
     /// The columns of an existing table that take `input`.
     fn map_onto(&self, columns: &[TableColumn], input: &[Field]) -> Result<Vec<(Field, Affinity)>> {
-        let writable = || columns.iter().filter(|column| !column.is_generated);
         let is_rowid = |column: &TableColumn| {
             primary_key(columns) == [column.name.as_str()] && column.declared.eq_ignore_ascii_case("integer")
         };
-        let unfilled = writable().filter(|column| column.not_null && !column.has_default && !is_rowid(column));
-        if let Some(column) =
-            unfilled.into_iter().find(|column| !input.iter().any(|field| field.name.eq_ignore_ascii_case(&column.name)))
-        {
-            let message = format!(
-                "the column `{}` of {} may not be NULL, and the job has no column for it",
-                column.name, self.table
-            );
-            return Err(Error::job(message).help("add it in a `set` node").at("table"));
-        }
-        let map = |field: &Field| {
-            let Some(column) = writable().find(|column| column.name.eq_ignore_ascii_case(&field.name)) else {
-                let message = no_such("column", &field.name, writable().map(|column| column.name.as_str()));
-                return Err(Error::job(message)
-                    .within(&self.table)
-                    .help("drop or rename it in a `select` node")
-                    .at("table"));
-            };
+        let writable: Vec<_> = columns.iter().filter(|column| !column.is_generated).collect();
+        let places: Vec<_> = writable
+            .iter()
+            .map(|column| (column.name.as_str(), column.not_null && !column.has_default && !is_rowid(column)))
+            .collect();
+        let map = |(field, at): (&Field, usize)| {
+            let column = writable[at];
             let affinity = declared::affinity(&column.declared);
             let ty = match declared::type_of(&column.declared) {
                 Some(ty @ (Type::Decimal { .. } | Type::Bool)) => ty,
                 Some(ty) if !matches!(affinity, Affinity::Blob | Affinity::Numeric) => ty,
                 _ => field.ty.clone(),
             };
-            Ok((Field { name: column.name.clone(), ty, nullable: !column.not_null }, affinity))
+            (Field { name: column.name.clone(), ty, nullable: !column.not_null }, affinity)
         };
-        input.iter().map(map).collect()
+        Ok(input.iter().zip(matching::columns(&self.table, input, &places)?).map(map).collect())
+    }
+
+    fn table_columns(&self) -> Result<Vec<TableColumn>> {
+        let columns = self
+            .existing()
+            .and_then(|found| found.map(|connection| table_columns(&connection, &self.table)).transpose());
+        columns
+            .map(Option::unwrap_or_default)
+            .map_err(|error| Error::job(format!("{}: {error}", self.cannot_write())).at("url"))
     }
 
     fn insert(&self, fields: &[Field], key: &[String]) -> String {
@@ -120,15 +102,14 @@ impl SqliteSink {
 }
 
 impl Sink for SqliteSink {
-    fn plan(&mut self, input: &[Field], source_key: &[String]) -> Result<Vec<Field>> {
-        let unusable = |error: rusqlite::Error| Error::job(format!("{}: {error}", self.cannot_write())).at("url");
-        let existing = self.existing().map_err(unusable)?;
-        let columns = existing
-            .as_ref()
-            .map(|connection| table_columns(connection, &self.table))
-            .transpose()
-            .map_err(unusable)?
-            .unwrap_or_default();
+    fn columns(&self) -> Result<Option<Vec<String>>> {
+        let names: Vec<_> =
+            self.table_columns()?.into_iter().filter(|column| !column.is_generated).map(|column| column.name).collect();
+        Ok(Some(names).filter(|names| !names.is_empty()))
+    }
+
+    fn plan(&mut self, incoming: &Incoming) -> Result<Vec<Field>> {
+        let (input, columns) = (&incoming.fields, self.table_columns()?);
         let as_new = |field: &Field| (field.clone(), declared::affinity(&declared::name_for(&field.ty)));
         let mapped =
             if columns.is_empty() { input.iter().map(as_new).collect() } else { self.map_onto(&columns, input)? };
@@ -140,23 +121,8 @@ impl Sink for SqliteSink {
         })?;
 
         let own_key = primary_key(&columns);
-        let by_key = matches!(self.mode, Mode::Upsert | Mode::Ignore);
-        let wanted = match &self.key {
-            Some(key) => key,
-            None if columns.is_empty() || (by_key && own_key.is_empty()) => source_key,
-            None if by_key => &own_key,
-            None => &[][..],
-        };
-        let find = |name: &String| {
-            let at = Field::find(&folded, &name.to_ascii_lowercase());
-            at.map(|at| fields[at].name.clone()).map_err(|why| Error::job(why).within("the key").at("key"))
-        };
-        let key = wanted.iter().map(find).collect::<Result<Vec<_>>>()?;
-        if by_key && key.is_empty() {
-            return Err(Error::job("this mode needs a key, and neither the source nor the target has one")
-                .help("name its columns in `key`")
-                .at("mode"));
-        }
+        let existing_key = (!columns.is_empty()).then_some(own_key.as_slice());
+        let key = matching::key(self.mode, self.key.as_deref(), existing_key, &incoming.key, &fields)?;
         // A NULL key never equals another, and in an INTEGER PRIMARY KEY it would become a new number.
         fields
             .iter_mut()
@@ -164,7 +130,7 @@ impl Sink for SqliteSink {
             .for_each(|field| field.nullable = false);
 
         let (create, insert) = (columns.is_empty().then(|| self.create(&fields, &key)), self.insert(&fields, &key));
-        let rehearse = || match (&create, existing) {
+        let rehearse = || match (&create, self.existing()?) {
             (None, Some(connection)) => connection.prepare(&insert).map(drop),
             (create, _) => Connection::open_in_memory()?.execute_batch(create.as_deref().unwrap_or_default()),
         };
@@ -173,10 +139,20 @@ impl Sink for SqliteSink {
         let empty_first =
             (self.mode == Mode::Overwrite && create.is_none()).then(|| format!("DELETE FROM {}", quote(&self.table)));
         self.planned = Some(Statements { create, empty_first, insert, fields: fields.clone(), affinities });
+        self.planned_key = if key.is_empty() { own_key } else { key };
         Ok(fields)
     }
 
-    fn was_published(&self, run: &str) -> Result<bool> {
+    fn key(&self) -> &[String] {
+        &self.planned_key
+    }
+
+    fn run_once(&self, run: &str, statements: &[String]) -> Result<()> {
+        let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE);
+        connection.and_then(|connection| load::run_once(&connection, run, statements)).context(|| self.cannot_write())
+    }
+
+    fn was_published(&self, run: &str, _: usize) -> Result<bool> {
         self.existing()
             .and_then(|found| found.map_or(Ok(false), |connection| load::is_recorded(&connection, run)))
             .context(|| self.cannot_write())
@@ -188,7 +164,7 @@ impl Sink for SqliteSink {
             .context(|| self.cannot_write())
     }
 
-    fn begin(&self, run: &str) -> Result<Box<dyn Load>> {
+    fn begin(&self, run: &str, _: usize) -> Result<Box<dyn Load>> {
         load::begin(&self.path, run, self.planned.clone().expect("a sink is planned before it begins"))
     }
 }

@@ -6,15 +6,15 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use cofferdam_core::types::{Misfit, excerpt, no_such};
 use cofferdam_core::{
-    Batch, Builder, Chunk, Context, Decoded, Error, Field, MAX_ROW_BYTES, Reader, Result, Source, Split, Type,
+    Batch, Builder, Chunk, Context, Decoded, Error, Field, MAX_ROW_BYTES, Origin, Reader, Result, Source, Split, Type,
     Unreadable, Value, to_arrow,
 };
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
 
 use super::{connect, declared, primary_key, quote, refuse_quoted_strings, table_columns};
-use crate::SourceSettings;
 use crate::settings::allow_only;
+use crate::{SourceSettings, SourceTable};
 
 /// A declared type is only a hint in SQLite, so it is tried on this many rows, or bytes.
 const SAMPLE_ROWS: usize = 1000;
@@ -25,6 +25,7 @@ struct SqliteSource {
     path: PathBuf,
     /// What messages call the rows.
     name: Arc<str>,
+    origin: Origin,
     query: String,
     fields: Vec<Field>,
     key: Vec<String>,
@@ -32,18 +33,33 @@ struct SqliteSource {
     is_also_written: bool,
 }
 
-pub(crate) fn source(settings: &SourceSettings, path: &Path, is_also_written: bool) -> Result<Box<dyn Source>> {
-    allow_only(settings, "SQLite", &["table", "query", "where", "types"])?;
+pub(crate) fn sources(settings: &SourceSettings, path: &Path, is_also_written: bool) -> Result<Vec<SourceTable>> {
+    allow_only(settings, "SQLite", &["table", "tables", "query", "where", "types"])?;
     let unreadable = |error: rusqlite::Error| Error::job(format!("cannot read {}: {error}", path.display())).at("url");
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(unreadable)?;
     let tables = tables(&connection).map_err(unreadable)?;
-    let (name, query, columns, setting) = match (&settings.table, &settings.query, tables.as_slice()) {
+    let chosen = match &settings.tables {
+        Some(patterns) => {
+            crate::patterns::choose(patterns, &tables, |table| vec![table.clone()])?.into_iter().map(Some).collect()
+        }
+        None => vec![settings.table.as_ref()],
+    };
+    let open = |table: Option<&String>| {
+        let source = source(&SourceSettings { table: table.cloned(), ..settings.clone() }, path, &connection, &tables)?;
+        Ok(SourceTable { origin: source.origin.clone(), source: Box::new(SqliteSource { is_also_written, ..source }) })
+    };
+    chosen.into_iter().map(open).collect()
+}
+
+fn source(settings: &SourceSettings, path: &Path, connection: &Connection, tables: &[String]) -> Result<SqliteSource> {
+    let unreadable = |error: rusqlite::Error| Error::job(format!("cannot read {}: {error}", path.display())).at("url");
+    let (name, query, columns, setting) = match (&settings.table, &settings.query, tables) {
         (None, Some(query), _) if settings.condition.is_none() => {
             ("query".to_owned(), query.trim().trim_end_matches(';').to_owned(), Vec::new(), "query")
         }
         (_, Some(_), _) => return Err(Error::job("`query` takes the place of `table` and `where`").at("query")),
         (Some(table), None, _) | (None, None, [table]) => {
-            let columns = table_columns(&connection, table).map_err(unreadable)?;
+            let columns = table_columns(connection, table).map_err(unreadable)?;
             if columns.is_empty() {
                 return Err(Error::job(no_such("table", table, tables.iter().map(String::as_str))).at("table"));
             }
@@ -55,8 +71,8 @@ pub(crate) fn source(settings: &SourceSettings, path: &Path, is_also_written: bo
             return Err(Error::job(format!("it needs a `table` or a `query`; the tables are: {}", tables.join(", "))));
         }
     };
-    let mut fields = refuse_quoted_strings(&connection)
-        .and_then(|()| sample(&connection, &query))
+    let mut fields = refuse_quoted_strings(connection)
+        .and_then(|()| sample(connection, &query))
         .map_err(|error| Error::job(format!("cannot read {name}: {}", reason(&error))).at(setting))?;
     Field::check_names(&fields).map_err(|why| Error::job(why).help("rename one with AS").at(setting))?;
     for (field, column) in fields.iter_mut().zip(&columns) {
@@ -66,14 +82,12 @@ pub(crate) fn source(settings: &SourceSettings, path: &Path, is_also_written: bo
         let at = Field::find(&fields, name).map_err(|why| Error::job(why).at(name).at("types"))?;
         fields[at].ty = ty.clone();
     }
-    Ok(Box::new(SqliteSource {
-        path: path.to_owned(),
-        name: name.into(),
-        query,
-        fields,
-        key: primary_key(&columns),
-        is_also_written,
-    }))
+    let database = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+    let table = settings.query.is_none().then(|| name.clone());
+    let origin =
+        Origin { datasource: database.clone(), database, schema: Some("main".into()), table, ..Origin::default() };
+    let key = primary_key(&columns);
+    Ok(SqliteSource { path: path.to_owned(), name: name.into(), origin, query, fields, key, is_also_written: false })
 }
 
 /// SQLite's own words, without the statement, which may hold a secret.
@@ -87,7 +101,7 @@ fn reason(error: &rusqlite::Error) -> String {
 
 fn tables(connection: &Connection) -> rusqlite::Result<Vec<String>> {
     let mut select = connection.prepare(
-        "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name",
+        "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_cofferdam_*' ORDER BY name",
     )?;
     select.query_map([], |row| row.get(0))?.collect()
 }
@@ -169,7 +183,21 @@ impl Source for SqliteSource {
     }
 
     fn splits(&self) -> Result<Vec<Split>> {
-        Ok(vec![Split { id: 0, size: None }])
+        Ok(vec![Split { origin: self.origin.clone(), ..Split::default() }])
+    }
+
+    fn maximum(&self, column: usize) -> Result<Option<String>> {
+        let select =
+            format!("SELECT CAST(max({}) AS TEXT) FROM (\n{}\n)", quote(&self.fields[column].name), self.query);
+        let connection = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        let found = connection.and_then(|connection| connection.query_row(&select, [], |row| row.get(0)));
+        found.map_err(|error| reason(&error)).context(|| format!("cannot read {}", self.name))
+    }
+
+    fn read_from(&mut self, column: usize, least: &str) {
+        let Field { name, ty, .. } = &self.fields[column];
+        let least = if ty.is_number() { least.to_owned() } else { crate::sql::literal(least) };
+        self.query = format!("SELECT * FROM (\n{0}\n) WHERE {1} >= {least} OR {1} IS NULL", self.query, quote(name));
     }
 
     fn open(&self, _: &Split) -> Result<Box<dyn Reader>> {
@@ -195,7 +223,7 @@ impl Reader for Cursor {
             chunks
         });
         let decoded = chunks.recv().context(|| format!("cannot read {}", self.source.name))??;
-        Ok(decoded.map(|decoded| Chunk { progress: 0, decode: Box::new(|| Ok(decoded)) }))
+        Ok(decoded.map(|decoded| Chunk { progress: None, decode: Box::new(|| Ok(decoded)) }))
     }
 }
 

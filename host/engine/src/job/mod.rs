@@ -1,8 +1,11 @@
 //! Job files: YAML, to a tree that knows its positions, to typed settings.
 
+mod connections;
+mod mapping;
 mod nodes;
 mod params;
 mod read;
+mod schedule;
 mod settings;
 mod sql_literal;
 mod tree;
@@ -12,13 +15,21 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use cofferdam_connectors::{SinkSettings, SourceSettings};
+use cofferdam_connectors::{Connectors, Mode, SinkSettings, SourceSettings, has_tables};
 use cofferdam_core::{Error, Result};
+use cofferdam_sandbox::digest;
+pub(crate) use connections::public;
+pub use connections::redact;
 use indexmap::IndexMap;
+pub(crate) use mapping::{MapBy, MappingSettings};
 pub(crate) use nodes::{HttpSettings, NodeKind, NodeSettings, ScriptSettings, WasmSettings};
+use params::Params;
 pub use settings::JobSettings;
+pub(crate) use settings::ThrottleSettings;
 use tree::Tree;
 pub(crate) use units::DirtyLimit;
+
+use crate::State;
 
 /// Far more than a job with thousands of columns and inline scripts needs.
 const MAX_JOB_BYTES: usize = 4 << 20;
@@ -29,6 +40,31 @@ pub struct JobFile {
     pub text: String,
 }
 
+/// What is given to a run besides its job file.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Given {
+    /// They take the place of the job's own `params`.
+    pub params: IndexMap<String, String>,
+    /// The local time for which the run is scheduled, as `2026-02-01T00:00:00`. By default now.
+    pub scheduled: Option<String>,
+}
+
+impl Given {
+    /// These, with `newer` in their place where it has any.
+    pub fn overlaid(&self, newer: &Self) -> Self {
+        let params = self.params.iter().chain(&newer.params).map(|(name, value)| (name.clone(), value.clone()));
+        Self { params: params.collect(), scheduled: newer.scheduled.clone().or_else(|| self.scheduled.clone()) }
+    }
+
+    /// Schedules the run for a business date: at the start of the day after it, or at the time that follows the date.
+    pub fn set_business_date(&mut self, text: &str) -> Result<()> {
+        let scheduled = text.parse::<jiff::civil::DateTime>().and_then(|business| business.tomorrow());
+        self.scheduled =
+            Some(scheduled.map_err(|_| Error::job(format!("`{text}` is not a date, such as 2026-01-31")))?.to_string());
+        Ok(())
+    }
+}
+
 /// A job whose settings are well formed and whose parameters are filled in.
 pub struct Job {
     pub name: String,
@@ -37,6 +73,10 @@ pub struct Job {
     pub(crate) base: PathBuf,
     /// The parameters that hold no secret.
     pub(crate) params: IndexMap<String, String>,
+    /// What a resumed run must be given again. It holds no secret.
+    pub(crate) given: Given,
+    /// The connection name, if it has one, and the url of each of the source's `shards`.
+    pub(crate) shards: Vec<(Option<String>, String)>,
     /// Where the history of its runs is kept. A job with no file keeps none.
     pub(crate) state: Option<PathBuf>,
     /// Tells whether two runs were asked to do the same.
@@ -82,18 +122,66 @@ impl JobFile {
         std::env::var_os("COFFERDAM_STATE").map_or_else(|| self.base().join(".cofferdam"), PathBuf::from)
     }
 
-    /// `overrides` take the place of the job's own `params`.
-    pub fn parse(&self, overrides: &[(String, String)]) -> Result<Job> {
+    pub fn parse(&self, given: &Given) -> Result<Job> {
         let mut tree = Tree::parse(&self.text)?;
-        let params = params::fill(&mut tree, overrides, &self.base())?;
-        Ok(Job {
-            name: self.name_in(&tree),
-            settings: read::settings(&tree)?,
-            base: self.base(),
-            fingerprint: cofferdam_sandbox::digest(format!("{}{params:?}", self.text).as_bytes()),
-            params,
-            state: Some(self.state_folder()),
-        })
+        let scheduled = given
+            .scheduled
+            .as_ref()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_else(|| jiff::ZonedDateTime::now().datetime());
+        let mut params = Params::new(&tree, &given.params, scheduled, self.base())?;
+        params.fill(&mut tree, &[])?;
+        let mut settings: JobSettings = read::settings(&tree)?;
+        let JobSettings { source, sink, .. } = &mut settings;
+        for (section, url, connection) in
+            [("source", &mut source.url, &source.connection), ("sink", &mut sink.url, &sink.connection)]
+        {
+            let Some(name) = connection else { continue };
+            let found = if url.is_empty() {
+                params.connection(name)
+            } else {
+                Err(Error::job("`connection` takes the place of `url`"))
+            };
+            *url = found.map_err(|error| error.at("connection").at(section))?;
+        }
+        let shard = |(at, shard): (usize, &String)| match has_tables(shard) {
+            true => Ok((None, shard.clone())),
+            false => params
+                .connection(shard)
+                .map(|url| (Some(shard.clone()), url))
+                .map_err(|error| error.at(at).at("shards").at("source")),
+        };
+        let shards = source.shards.iter().flatten().enumerate().map(shard).collect::<Result<_>>()?;
+        if source.cursor.is_some() && !matches!(sink.mode.get_or_insert(Mode::Upsert), Mode::Upsert | Mode::Ignore) {
+            return Err(Error::job("a cursor reads some rows again, so it needs `mode: upsert` or `ignore`")
+                .at("mode")
+                .at("sink"));
+        }
+        if source.lookback.is_some() && source.cursor.is_none() {
+            return Err(Error::job("`lookback` needs a `cursor`").at("lookback").at("source"));
+        }
+        let params = params.finish()?;
+        let open = given
+            .params
+            .iter()
+            .filter(|(name, _)| params.contains_key(*name))
+            .map(|(name, value)| (name.clone(), value.clone()));
+        let given = Given { params: open.collect(), scheduled: Some(scheduled.strftime("%FT%T").to_string()) };
+        let (name, state) = (self.name_in(&tree), Some(self.state_folder()));
+        let job = Job { name, settings, base: self.base(), params, given, shards, state, fingerprint: String::new() };
+        Ok(Job { fingerprint: job.fingerprint(tree), ..job })
+    }
+
+    /// Like [`JobFile::parse`], but if that resumes the job's unfinished run, with what that began with.
+    pub fn parse_to_resume(&self, given: &Given) -> Result<Job> {
+        let last = State::existing(&self.state_folder())?
+            .map(|mut state| state.unfinished(&self.name()?, "load"))
+            .transpose()?
+            .flatten();
+        let resumed = last.and_then(|last| {
+            self.parse(&last.given.overlaid(given)).ok().filter(|job| job.fingerprint == last.fingerprint)
+        });
+        resumed.map_or_else(|| self.parse(given), Ok)
     }
 
     /// The bytes of the text that an error is about.
@@ -109,12 +197,46 @@ impl Job {
     /// A plain copy, with no job file. Relative paths start at the current folder.
     pub fn copy(source: SourceSettings, sink: SinkSettings) -> Self {
         Self {
-            name: format!("{} to {}", source.url, sink.url),
-            fingerprint: cofferdam_sandbox::digest(sink.url.as_bytes()),
+            name: format!("{} to {}", public(&source.url), public(&sink.url)),
             settings: JobSettings { source, sink, ..JobSettings::default() },
             base: PathBuf::new(),
             params: IndexMap::new(),
+            given: Given::default(),
+            shards: Vec::new(),
             state: None,
+            fingerprint: String::new(),
         }
+    }
+
+    pub(crate) fn connectors(&self) -> Connectors {
+        Connectors::new(&self.base, self.settings.workers())
+    }
+
+    /// Covers all that decides which rows are written where. It leaves out passwords, and the
+    /// settings that say only how fast or how patiently.
+    fn fingerprint(&self, mut filled: Tree) -> String {
+        for key in ["description", "params", "dirty", "retry", "throttle", "concurrency", "memory", "log"] {
+            filled.remove(key);
+        }
+        let places = ["url", "connection", "shards"];
+        for (section, keys) in [("source", places), ("sink", places), ("transforms", ["description", "limits", "http"])]
+        {
+            filled.under(section).iter_mut().for_each(|part| keys.iter().for_each(|key| part.remove(key)));
+        }
+        let JobSettings { source, sink, transforms, .. } = &self.settings;
+        let urls: Vec<_> = [&source.url, &sink.url]
+            .into_iter()
+            .chain(self.shards.iter().map(|(_, url)| url))
+            .map(|url| public(url))
+            .collect();
+        let code = |path: &String| {
+            crate::read_program(&self.base.join(path), &Default::default()).map(|bytes| digest(&bytes)).ok()
+        };
+        let files: Vec<_> = transforms.iter().filter_map(|node| code(node.path()?)).collect();
+        let for_scripts = transforms
+            .iter()
+            .any(|node| node.script().is_some())
+            .then(|| self.params.iter().collect::<std::collections::BTreeMap<_, _>>());
+        digest(serde_json::json!([filled.to_json(), urls, files, for_scripts]).to_string().as_bytes())
     }
 }

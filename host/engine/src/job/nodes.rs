@@ -49,6 +49,15 @@ pub(crate) enum NodeKind<'a> {
 }
 
 impl NodeSettings {
+    /// The file of its code, if it has one.
+    pub fn path(&self) -> Option<&String> {
+        self.wasm.as_ref().and_then(|wasm| wasm.path.as_ref()).or_else(|| self.script()?.path.as_ref())
+    }
+
+    pub fn script(&self) -> Option<&ScriptSettings> {
+        self.js.as_ref().or(self.python.as_ref())
+    }
+
     /// The node's kind, with the key that names it.
     pub fn kind(&self) -> Result<(&'static str, NodeKind<'_>)> {
         let kinds = [

@@ -1,24 +1,24 @@
 //! Fills `${...}` into parsed values, so that a parameter can never change a job's structure.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use cofferdam_core::types::no_such;
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Origin, Result};
 use indexmap::IndexMap;
+use jiff::civil::DateTime;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::sql_literal;
 use super::tree::{Content, Tree};
+use super::{connections, schedule, sql_literal};
 
-/// Names that a job cannot define, because they stand for the table being copied.
-const RESERVED: [&str; 4] = ["table_name", "source_database_name", "source_schema_name", "source_datasource_name"];
-
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Filled {
     text: String,
-    /// Some of it came from the environment or from a file.
+    /// Some of it came from the environment or from a file, or it is a URL with a password.
     secret: bool,
+    /// The parameters that went into it.
+    names: HashSet<String>,
 }
 
 /// How a value is put into a setting.
@@ -26,6 +26,8 @@ struct Filled {
 enum Syntax {
     Verbatim,
     Text,
+    /// The value of a parameter.
+    Param,
     Url,
     Sql,
 }
@@ -36,8 +38,10 @@ fn rules(path: &[&str]) -> (Syntax, bool) {
     match path {
         ["params" | "name" | "description", ..] | ["transforms", _, "description"] => (Syntax::Verbatim, false),
         ["transforms", _, "replace", "rules", _, "with"] | ["transforms", _, _, "code"] => (Syntax::Verbatim, false),
-        ["source" | "sink", "url"] | ["transforms", _, "wasm", "url"] => (Syntax::Url, true),
-        ["source", "where" | "query"] => (Syntax::Sql, true),
+        ["source" | "sink", "url"] | ["source", "shards", _] | ["transforms", _, "wasm", "url"] => (Syntax::Url, true),
+        ["source" | "sink", "where" | "query"] | ["source", "columns", _] | ["sink", "pre_sql" | "post_sql", ..] => {
+            (Syntax::Sql, true)
+        }
         ["transforms", _, "filter"] | ["transforms", _, "set", _] => (Syntax::Sql, false),
         ["transforms", _, "http" | "limits", ..] | ["transforms", _, _, "path"] => (Syntax::Text, true),
         ["transforms", ..] => (Syntax::Text, false),
@@ -45,53 +49,84 @@ fn rules(path: &[&str]) -> (Syntax, bool) {
     }
 }
 
-struct Params<'a> {
+fn is_variable(name: &str) -> bool {
+    Origin::default().variables().iter().any(|(variable, _)| *variable == name)
+}
+
+pub(super) struct Params {
     /// `None` for one that is declared without a value, and so must be given.
     values: IndexMap<String, Option<Filled>>,
+    given: Vec<String>,
     used: HashSet<String>,
-    base: &'a Path,
+    /// Those that went into a login or an HTTP secret.
+    credentials: HashSet<String>,
+    base: PathBuf,
+    scheduled: DateTime,
+    /// Whether the setting being filled may keep `${table_name}` and its like, for each table to fill.
+    keeps_variables: bool,
 }
 
-/// Fills the whole job, and gives the parameters that hold no secret.
-pub(super) fn fill(tree: &mut Tree, overrides: &[(String, String)], base: &Path) -> Result<IndexMap<String, String>> {
-    let given = overrides.iter().map(|(name, text)| (name.clone(), Some(Filled { text: text.clone(), secret: false })));
-    let mut params = Params { values: given.collect(), used: HashSet::new(), base };
-    let declared = match tree.get("params").map(|params| &params.content) {
-        Some(Content::Map(entries)) => entries.as_slice(),
-        _ => &[],
-    };
-    for (name, value) in declared {
-        params.used.insert(name.clone());
-        if !params.values.contains_key(name) {
-            let filled = match &value.content {
-                Content::Null => Ok(None),
-                Content::Text(text) | Content::Plain(text) => params.expand(text, Syntax::Text).map(Some),
-                _ => Err("a parameter is a single value".into()),
-            };
-            params.values.insert(name.clone(), filled.map_err(|why| Error::job(why).at(name).at("params"))?);
+impl Params {
+    /// Reads the job's `params`. `given` take the place of its own.
+    pub fn new(tree: &Tree, given: &IndexMap<String, String>, scheduled: DateTime, base: PathBuf) -> Result<Self> {
+        let filled = |text: &String| {
+            Some(Filled { text: text.clone(), secret: connections::redact(text) != *text, names: HashSet::new() })
+        };
+        let values = given.iter().map(|(name, text)| (name.clone(), filled(text))).collect();
+        let (given, used, credentials) = (given.keys().cloned().collect(), HashSet::new(), HashSet::new());
+        let mut params = Self { values, given, used, credentials, base, scheduled, keeps_variables: false };
+        let declared = match tree.get("params").map(|params| &params.content) {
+            Some(Content::Map(entries)) => entries.as_slice(),
+            _ => &[],
+        };
+        for (name, value) in declared {
+            params.used.insert(name.clone());
+            if !params.values.contains_key(name) {
+                let filled = match &value.content {
+                    Content::Null => Ok(None),
+                    Content::Text(text) | Content::Plain(text) => params.expand(text, Syntax::Param).map(Some),
+                    _ => Err("a parameter is a single value".into()),
+                };
+                params.values.insert(name.clone(), filled.map_err(|why| Error::job(why).at(name).at("params"))?);
+            }
+        }
+        match params.values.keys().find(|name| is_variable(name)) {
+            Some(name) => Err(Error::job(format!("the parameter name `{name}` is reserved")).at(name).at("params")),
+            None => Ok(params),
         }
     }
-    if let Some(name) = params.values.keys().find(|name| RESERVED.contains(&name.as_str())) {
-        return Err(Error::job(format!("the parameter name `{name}` is reserved")).at(name).at("params"));
-    }
-    params.walk(tree, &[])?;
-    if let Some((name, _)) = overrides.iter().find(|(name, _)| !params.used.contains(name)) {
-        return Err(Error::job(no_such(
-            "parameter",
-            name,
-            params.values.keys().filter(|name| params.used.contains(*name)).map(String::as_str),
-        )));
-    }
-    Ok(params
-        .values
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value.filter(|value| !value.secret)?.text)))
-        .collect())
-}
 
-impl Params<'_> {
-    fn walk(&mut self, tree: &mut Tree, path: &[&str]) -> Result<()> {
-        let mut enter = |step: &str, inner| self.walk(inner, &[path, &[step]].concat()).map_err(|error| error.at(step));
+    /// The url of a named connection.
+    pub fn connection(&mut self, name: &str) -> Result<String> {
+        let (template, folder) = connections::look_up(name, &self.base)?;
+        let of_job = std::mem::replace(&mut self.base, folder);
+        let url = self
+            .expand(&template, Syntax::Url)
+            .map_err(|why| Error::job(why).within(format_args!("connection `{name}`")));
+        self.base = of_job;
+        Ok(url?.text)
+    }
+
+    /// The parameters that hold no secret, once all that were given are known to be of use.
+    pub fn finish(self) -> Result<IndexMap<String, String>> {
+        if let Some(name) = self.given.iter().find(|name| !self.used.contains(*name)) {
+            let known = self.values.keys().filter(|name| self.used.contains(*name));
+            return Err(Error::job(no_such("parameter", name, known.map(String::as_str))));
+        }
+        let is_open = |name: &String, value: &Filled| {
+            !value.secret && !self.credentials.contains(name) && value.names.is_disjoint(&self.credentials)
+        };
+        let open: HashMap<_, _> = self
+            .values
+            .iter()
+            .filter_map(|(name, value)| Some((name, value.as_ref().filter(|value| is_open(name, value))?)))
+            .collect();
+        Ok(self.values.keys().filter_map(|name| Some((name.clone(), open.get(name)?.text.clone()))).collect())
+    }
+
+    /// Fills all of `tree`, which stands at `path` in the job.
+    pub fn fill(&mut self, tree: &mut Tree, path: &[&str]) -> Result<()> {
+        let mut enter = |step: &str, inner| self.fill(inner, &[path, &[step]].concat()).map_err(|error| error.at(step));
         match &mut tree.content {
             Content::Null | Content::Plain(_) => Ok(()),
             Content::List(items) => {
@@ -100,72 +135,112 @@ impl Params<'_> {
             Content::Map(entries) => entries.iter_mut().try_for_each(|(key, value)| enter(key, value)),
             Content::Text(text) => {
                 let (syntax, may_be_secret) = rules(path);
-                if syntax != Syntax::Verbatim {
-                    let filled = self.expand(text, syntax).map_err(Error::job)?;
-                    if filled.secret && !may_be_secret {
-                        return Err(Error::job(
-                            "a node may not be given a secret, and values from `env:` or `file:` count as secrets",
-                        )
-                        .help("pass a plain value with -p, or let the host hold a credential in `http.secrets`"));
-                    }
-                    *text = filled.text;
+                if syntax == Syntax::Verbatim {
+                    return Ok(());
                 }
+                self.keeps_variables = matches!(path, ["sink", "url" | "table"] | ["mapping", "add", _]);
+                let filled = self.expand(text, syntax).map_err(Error::job)?;
+                if filled.secret && !may_be_secret {
+                    return Err(Error::job(
+                        "a node may not be given a secret, and values from `env:` or `file:` count as secrets",
+                    )
+                    .help("pass a plain value with -p, or let the host hold a credential in `http.secrets`"));
+                }
+                if matches!(path, ["transforms", _, "http", "secrets", ..]) {
+                    self.credentials.extend(filled.names);
+                }
+                *text = filled.text;
                 Ok(())
             }
         }
     }
 
     fn expand(&mut self, template: &str, syntax: Syntax) -> Result<Filled, String> {
-        let mut out = Filled { text: String::new(), secret: false };
-        let mut rest = template;
-        while let Some((before, after)) = rest.split_once("${") {
-            if let Some(before) = before.strip_suffix('$') {
-                out.text.extend([before, "${"]);
-                rest = after;
-                continue;
-            }
-            let name;
-            (name, rest) = after
-                .split_once('}')
-                .ok_or("a `${` is not closed; for those two characters themselves, write `$${`")?;
+        let (mut out, mut rest) = (Filled::default(), template);
+        while let Some((before, after)) = rest.split_once('$') {
             out.text.push_str(before);
-            let value = self.look_up(name.trim())?;
-            out.secret |= value.secret;
-            let in_login = || {
-                out.text.split_once("://").is_some_and(|(_, login)| !login.contains(['/', '@']))
-                    && rest.split('/').next().is_some_and(|host| host.contains('@'))
+            let Some((value, after)) = self.reference(after, syntax)? else {
+                let literal = ["${", "$["].into_iter().find(|escaped| after.starts_with(escaped));
+                out.text.push_str(literal.unwrap_or("$"));
+                rest = &after[literal.map_or(0, str::len)..];
+                continue;
             };
-            let text = match syntax {
-                Syntax::Sql => sql_literal::after(&out.text, &value.text)?,
-                Syntax::Url if in_login() => utf8_percent_encode(&value.text, NON_ALPHANUMERIC).to_string(),
+            rest = after;
+            let login = out.text.split_once("://").map(|(_, login)| login).filter(|login| !login.contains(['/', '@']));
+            let text = match (syntax, login.filter(|_| rest.split('/').next().is_some_and(|host| host.contains('@')))) {
+                (Syntax::Sql, _) => sql_literal::after(&out.text, &value.text)?,
+                (Syntax::Url | Syntax::Param, Some(login)) => {
+                    self.credentials.extend(value.names.iter().filter(|_| login.contains(':')).cloned());
+                    utf8_percent_encode(&value.text, NON_ALPHANUMERIC).to_string()
+                }
                 _ => value.text,
             };
             out.text.push_str(&text);
+            out.secret |= value.secret;
+            out.names.extend(value.names);
             if out.text.len() > super::MAX_JOB_BYTES {
                 return Err("the value is longer than 4 MiB once its parameters are filled in".into());
             }
         }
         out.text.push_str(rest);
+        out.secret |= syntax == Syntax::Param && connections::redact(&out.text) != out.text;
         Ok(out)
     }
 
+    /// The value of the reference that follows a `$`, and the text after it. Only `${` must be one:
+    /// a `$` or `$[` also stands in regexes and JSON paths.
+    fn reference<'a>(&mut self, text: &'a str, syntax: Syntax) -> Result<Option<(Filled, &'a str)>, String> {
+        let plain = |text: String| Filled { text, ..Filled::default() };
+        if let Some(inside) = text.strip_prefix('{') {
+            let (name, rest) = inside
+                .split_once('}')
+                .ok_or("a `${` is not closed; for those two characters themselves, write `$${`")?;
+            return Ok(Some((self.look_up(name.trim())?, rest)));
+        }
+        if !matches!(syntax, Syntax::Param | Syntax::Sql | Syntax::Url) {
+            return Ok(None);
+        }
+        if let Some((inside, rest)) = text.strip_prefix('[').and_then(|inside| inside.split_once(']')) {
+            return match schedule::of_scheduled_time(inside, self.scheduled) {
+                None if inside.starts_with("yy") || inside.starts_with("add_months") => {
+                    Err(format!("`$[{inside}]` is not a valid scheduling parameter"))
+                }
+                value => Ok(value.map(|value| (plain(value), rest))),
+            };
+        }
+        let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+        schedule::named(name, self.scheduled).map(|_| Ok((self.look_up(name)?, rest))).transpose()
+    }
+
     fn look_up(&mut self, name: &str) -> Result<Filled, String> {
-        let secret = |text: String| Filled { text, secret: true };
+        let filled = |text: String, secret| Filled { text, secret, names: HashSet::new() };
         if let Some(variable) = name.strip_prefix("env:") {
             return std::env::var(variable)
-                .map(secret)
+                .map(|text| filled(text, true))
                 .map_err(|_| format!("the environment variable {variable} is not set"));
         }
         if let Some(path) = name.strip_prefix("file:") {
             let text = super::JobFile::read(&self.base.join(path)).map_err(|error| error.message)?.text;
-            return Ok(secret(text.trim_end_matches(['\r', '\n']).to_owned()));
+            return Ok(filled(text.trim_end_matches(['\r', '\n']).to_owned(), true));
+        }
+        if is_variable(name) {
+            let misplaced =
+                || format!("`${{{name}}}` can stand only in the sink's `url` and `table`, and under `mapping.add`");
+            return self.keeps_variables.then(|| filled(format!("${{{name}}}"), false)).ok_or_else(misplaced);
         }
         self.used.insert(name.to_owned());
         match self.values.get(name) {
-            Some(value) => value
-                .clone()
-                .ok_or_else(|| format!("the parameter `{name}` has no value; give it with -p {name}=VALUE")),
-            None => Err(no_such("parameter", name, self.values.keys().map(String::as_str))),
+            Some(Some(value)) => {
+                Ok(Filled { names: value.names.iter().cloned().chain([name.to_owned()]).collect(), ..value.clone() })
+            }
+            Some(None) => Err(format!("the parameter `{name}` has no value; give it with -p {name}=VALUE")),
+            None => {
+                let scheduled =
+                    schedule::of_business_date(name, self.scheduled).or_else(|| schedule::named(name, self.scheduled));
+                scheduled
+                    .map(|text| filled(text, false))
+                    .ok_or_else(|| no_such("parameter", name, self.values.keys().map(String::as_str)))
+            }
         }
     }
 }

@@ -37,6 +37,13 @@ impl de::Error for Mistake {
         Self::custom(no_such("choice", variant, expected.iter().copied()))
     }
 
+    fn invalid_value(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        match found {
+            de::Unexpected::Unsigned(0) => Self::custom("it must be at least 1"),
+            _ => Self::custom(format!("expected {expected}, and found {found}")),
+        }
+    }
+
     fn missing_field(field: &'static str) -> Self {
         Self::custom(format!("`{field}` is missing"))
     }
@@ -45,9 +52,12 @@ impl de::Error for Mistake {
 impl Tree {
     fn expected(&self, what: &str) -> Mistake {
         let (found, help) = match &self.content {
-            Content::Null => {
-                ("nothing".into(), Some("empty text is written \"\", and text with a comma needs quotes inside `{ }`"))
-            }
+            Content::Null => (
+                "nothing".into(),
+                Some(
+                    "empty text is written \"\", SQL's NULL as 'NULL', and text with a comma needs quotes inside `{ }`",
+                ),
+            ),
             Content::Text(text) | Content::Plain(text) => (cofferdam_core::types::excerpt(text), None),
             Content::List(_) => ("a list".into(), Some("text that starts with `[` needs quotes")),
             Content::Map(_) => ("keys and values".into(), Some("text that starts with `{` or holds `: ` needs quotes")),
@@ -117,7 +127,11 @@ impl<'de> de::Deserializer<'de> for &'de Tree {
         match &self.content {
             Content::List(items) => visitor.visit_seq(Items(items.iter().enumerate())),
             Content::Null => visitor.visit_seq(Items([].iter().enumerate())),
-            _ => Err(self.expected("a list, in `[ ]` or with `- ` before each item")),
+            // One item needs no brackets.
+            Content::Text(_) | Content::Plain(_) => {
+                visitor.visit_seq(Items(std::slice::from_ref(self).iter().enumerate()))
+            }
+            Content::Map(_) => Err(self.expected("a list, in `[ ]` or with `- ` before each item")),
         }
     }
 

@@ -1,14 +1,16 @@
 //! The top level of a job file. The comments here are the user's reference.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use cofferdam_connectors::{SinkSettings, SourceSettings};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::NodeSettings;
-use super::units::{DirtyLimit, Size};
+use super::units::{DirtyLimit, Size, Span};
+use super::{MappingSettings, NodeSettings};
+use crate::Level;
 
 /// A cofferdam job: a source, a chain of nodes and a sink.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -30,7 +32,15 @@ pub struct JobSettings {
     pub(crate) transforms: Vec<NodeSettings>,
     pub sink: SinkSettings,
     #[serde(default)]
+    pub(crate) mapping: MappingSettings,
+    #[serde(default)]
     pub(crate) dirty: DirtySettings,
+    #[serde(default)]
+    pub(crate) retry: RetrySettings,
+    pub(crate) throttle: Option<ThrottleSettings>,
+    /// How much the run says: `error`, `warn`, `info` (the default) or `debug`.
+    #[serde(default)]
+    pub log: Level,
     /// How many workers run at once. By default the number of cores.
     pub concurrency: Option<NonZeroUsize>,
     /// The memory for rows that are between the source and the sink. The default is 128MiB. Nodes have their own limits.
@@ -41,9 +51,39 @@ pub struct JobSettings {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DirtySettings {
-    /// How many dirty rows a run may have and still succeed: a count, or a share of the rows read such as `0.5%`. The default is 0.
+    /// How many dirty rows each target may have and still succeed: a count, or a share of the rows read such as `0.5%`. The default is 0.
     #[serde(default)]
     pub limit: DirtyLimit,
+}
+
+/// What to do about a passing fault, such as a lost connection. The run resumes where it was.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RetrySettings {
+    /// How often to try again without getting further. The default is 3.
+    times: Option<u32>,
+    /// How long to wait before each try. The default is 2s.
+    interval: Option<Span>,
+}
+
+impl RetrySettings {
+    pub fn times(&self) -> u32 {
+        self.times.unwrap_or(3)
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.interval.map_or(Duration::from_secs(2), |span| span.0)
+    }
+}
+
+/// The most that the whole run reads in a second.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ThrottleSettings {
+    /// Rows a second.
+    pub rows: Option<NonZeroUsize>,
+    /// Bytes a second, such as `10MB`, of the rows as they are held in memory.
+    pub bytes: Option<Size>,
 }
 
 impl JobSettings {

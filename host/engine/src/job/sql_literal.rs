@@ -27,7 +27,7 @@ fn open_at_end(mut sql: &str) -> Option<&'static str> {
     let mut word = String::new();
     while let Some(next) = sql.chars().next() {
         let Some((open, close)) = PAIRS.into_iter().find(|(open, _)| sql.starts_with(open)) else {
-            if next == '$' && word.is_empty() {
+            if (next == '$' && word.is_empty()) || (next == '#' && !sql.starts_with("#>")) {
                 return UNKNOWN;
             }
             if next.is_alphanumeric() || next == '_' {

@@ -90,6 +90,23 @@ impl Tree {
         inner.locate(rest).or_else(|| inner.position.clone())
     }
 
+    /// Removes the value of a key, if there is one.
+    pub fn remove(&mut self, key: &str) {
+        if let Content::Map(entries) = &mut self.content {
+            entries.retain(|(other, _)| other != key);
+        }
+    }
+
+    /// The value of a key or, if that is a list, its items.
+    pub fn under(&mut self, key: &str) -> &mut [Self] {
+        let Content::Map(entries) = &mut self.content else { return &mut [] };
+        match entries.iter_mut().find(|(other, _)| other == key) {
+            Some((_, Self { content: Content::List(items), .. })) => items,
+            Some((_, value)) => std::slice::from_mut(value),
+            None => &mut [],
+        }
+    }
+
     pub fn to_json(&self) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         match &self.content {

@@ -72,6 +72,7 @@ impl DirtyLimit {
     pub fn is_exceeded(self, dirty: u64, read: Option<u64>) -> bool {
         match (self, read) {
             (Self::Rows(most), _) => dirty > most,
+            (Self::Percent(100.0), _) => false,
             (Self::Percent(percent), None) => percent == 0.0 && dirty > 0,
             // Millionths of a percent keep 0.7% of 1000 rows at exactly 7.
             (Self::Percent(percent), Some(read)) => {

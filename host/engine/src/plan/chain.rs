@@ -1,10 +1,12 @@
 //! A source and its nodes.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use cofferdam_core::{Field, Result, Source};
 
-use super::Stage;
-use super::programs::Programs;
-use crate::{Host, Job};
+use super::{Programs, Stage};
+use crate::Job;
 
 pub struct Chain {
     pub source: Box<dyn Source>,
@@ -13,18 +15,16 @@ pub struct Chain {
     pub stages: Vec<Stage>,
     /// The source's key under its names at the end of the chain. Empty if part of it is dropped.
     pub key: Vec<String>,
+    /// Ends the calls into its nodes, and with them its workers. Other tables go on.
+    pub(crate) stop: Arc<AtomicBool>,
 }
 
 impl Chain {
-    pub(crate) fn plan(job: &Job, host: &Host) -> Result<Self> {
-        let source = cofferdam_connectors::source(&job.settings.source, &job.settings.sink, &job.base)
-            .map_err(|error| error.at("source"))?;
-        let mut chain =
-            Self { key: source.key().to_vec(), input: source.fields().to_vec(), source, stages: Vec::new() };
-        let mut programs = Programs::new(job, host);
+    pub(crate) fn plan(job: &Job, source: Box<dyn Source>, programs: &mut Programs<'_>) -> Result<Self> {
+        let (key, input) = (source.key().to_vec(), source.fields().to_vec());
+        let mut chain = Self { key, input, source, stages: Vec::new(), stop: Arc::default() };
         for (at, settings) in job.settings.transforms.iter().enumerate() {
-            let stage = Stage::plan(at + 1, settings, chain.output(), &chain.key, &mut programs)
-                .map_err(|error| error.at(at).at("transforms"))?;
+            let stage = Stage::plan(settings, &chain, programs).map_err(|error| error.at(at).at("transforms"))?;
             chain.key = chain.key.iter().map(|name| stage.follow(name)).collect::<Option<_>>().unwrap_or_default();
             chain.stages.push(stage);
         }

@@ -1,107 +1,93 @@
-//! From a job to a pipeline whose types are all checked, before any row moves.
+//! From a job to pipelines whose types are all checked, before any row moves.
 
 mod chain;
+mod converted;
+pub(crate) mod cursor;
 mod grants;
+mod merged;
 mod programs;
 mod python;
+mod routes;
 mod scripts;
 mod stage;
+pub(crate) mod targets;
 
 pub use chain::Chain;
-use cofferdam_connectors::Mode;
-use cofferdam_core::types::Slot;
-use cofferdam_core::{Error, Field, Result, Sink, Type, can_cast, cast_is_lossless};
+use cofferdam_connectors::{Mode, SourceTable};
+use cofferdam_core::{Result, Sink, Source};
+pub(crate) use programs::Programs;
 pub use programs::read_program;
 pub use python::build_python;
+pub use routes::{ColumnRoute, Values};
 pub use stage::Stage;
 
 use crate::{Host, Job};
 
-/// One table's way from its source to its sink.
+/// The way from some source tables to one target.
 pub struct Pipeline {
+    /// The target's table, or its file.
+    pub label: String,
     pub chain: Chain,
     pub routes: Vec<ColumnRoute>,
-    pub(crate) sink: Box<dyn Sink>,
-    /// The sink tells rows apart by the source's key, so two rows from one would collapse.
+    pub sink: Box<dyn Sink>,
+    /// The sink goes by a key that the job did not choose, so two rows made from one could collapse.
     pub(crate) one_row_per_key: bool,
 }
 
-/// How one column gets from the end of the chain into the sink.
-pub struct ColumnRoute {
-    /// Its position in the batches that leave the chain.
-    pub(crate) column: usize,
-    pub from: Type,
-    pub to: Field,
+/// Plans a job without touching its targets. Each pipeline comes with the names of its source tables.
+pub fn check(job: &Job, host: &Host) -> Result<Vec<(Pipeline, Vec<String>)>> {
+    let mut programs = Programs::new(job, host);
+    let plan = |mut target: targets::Target| {
+        let names = target.tables.iter().map(|table| targets::describe(&table.origin)).collect();
+        if let Some(column) = &job.settings.source.cursor {
+            target
+                .tables
+                .iter_mut()
+                .try_for_each(|table| cursor::advance(table, &job.settings.source, column, None).map(drop))?;
+        }
+        Ok((Pipeline::plan(job, target.label, source(job, target.tables)?, target.sink, &mut programs)?, names))
+    };
+    targets::targets(job, &job.settings.sink, &mut job.connectors())?.into_iter().map(plan).collect()
 }
 
-impl ColumnRoute {
-    /// Whether some values may not fit the target, and so become dirty.
-    pub fn narrows(&self) -> bool {
-        !cast_is_lossless(&self.from, &self.to.ty)
-    }
-}
-
-/// Plans a job without touching its target.
-pub fn check(job: &Job, host: &Host) -> Result<Pipeline> {
-    Pipeline::plan(job, open_sink(job)?, host)
-}
-
-pub(crate) fn open_sink(job: &Job) -> Result<Box<dyn Sink>> {
-    cofferdam_connectors::sink(&job.settings.sink, &job.settings.source, &job.base).map_err(|error| error.at("sink"))
+/// The one source that some tables make.
+pub(crate) fn source(job: &Job, tables: Vec<SourceTable>) -> Result<Box<dyn Source>> {
+    let convert = |table: SourceTable| {
+        Ok(SourceTable { source: converted::convert(table.source, &job.settings.source)?, ..table })
+    };
+    merged::merge(
+        tables
+            .into_iter()
+            .map(convert)
+            .collect::<Result<_>>()
+            .map_err(|error: cofferdam_core::Error| error.at("source"))?,
+    )
 }
 
 impl Pipeline {
-    pub(crate) fn plan(job: &Job, mut sink: Box<dyn Sink>, host: &Host) -> Result<Self> {
-        let mut chain = Chain::plan(job, host)?;
-        let fields = chain.output().to_vec();
+    pub(crate) fn plan(
+        job: &Job,
+        label: String,
+        source: Box<dyn Source>,
+        sink: Box<dyn Sink>,
+        programs: &mut Programs<'_>,
+    ) -> Result<Self> {
+        let mut pipeline = Self {
+            label,
+            chain: Chain::plan(job, source, programs)?,
+            routes: Vec::new(),
+            sink,
+            one_row_per_key: false,
+        };
+        pipeline.route(job)?;
+        Ok(pipeline)
+    }
+
+    fn route(&mut self, job: &Job) -> Result<()> {
         let by_key = matches!(job.settings.sink.mode, Some(Mode::Upsert | Mode::Ignore));
-        let fans_out = chain.stages.iter().any(|stage| stage.declared().fans_out);
-        let key = if fans_out && !by_key { &[][..] } else { &chain.key };
-        let targets = sink.plan(&fields, key).map_err(|error| error.at("sink"))?;
-        let one_row_per_key = fans_out && !key.is_empty() && job.settings.sink.key.is_none();
-
-        let mut routes = Vec::new();
-        for (column, (field, to)) in fields.into_iter().zip(targets).enumerate() {
-            if !can_cast(&field.ty, &to.ty) {
-                let message = format!("column `{}` is {}, and the target's is {}", field.name, field.ty, to.ty);
-                return Err(Error::job(message).help("convert it in a `set` node").at("sink"));
-            }
-            routes.push(ColumnRoute { column, from: field.ty, to });
-        }
-        if sink.text_type().is_some_and(|text| keep_spellings(&mut chain, &mut routes, &text)) {
-            let as_text: Vec<_> = routes.iter().map(|route| route.to.clone()).collect();
-            sink.plan(&as_text, &[]).map_err(|error| error.at("sink"))?;
-        }
-        Ok(Self { chain, routes, sink, one_row_per_key })
+        let fans_out = self.chain.stages.iter().any(|stage| stage.declared().fans_out);
+        self.routes = routes::plan(&mut self.chain, &job.settings.mapping, &mut *self.sink, by_key || !fans_out)?;
+        self.one_row_per_key = fans_out && by_key && job.settings.sink.key.is_none();
+        Ok(())
     }
-}
-
-/// Where text goes to text, routes each column that no node writes as the text that it was, so
-/// that a guessed type cannot respell it. Answers whether there was any.
-fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute], text: &Type) -> bool {
-    let guessed = chain.source.guessed(text);
-    // The source column that each column of the current stage's input still is.
-    let mut sources: Vec<_> = (0..chain.source.fields().len()).map(Some).collect();
-    let mut read = vec![false; sources.len()];
-    for stage in &chain.stages {
-        stage
-            .reads
-            .iter()
-            .chain(stage.kept.iter().flatten())
-            .filter_map(|at| sources[*at])
-            .for_each(|source| read[source] = true);
-        sources = stage.slots.iter().map(|slot| if let Slot::Input(at) = slot { sources[*at] } else { None }).collect();
-    }
-    let instead: Vec<_> = guessed.iter().copied().filter(|source| !read[*source]).collect();
-    let (mut beside, width) = (Vec::new(), routes.len());
-    for (route, source) in routes.iter_mut().zip(sources) {
-        let Some(source) = source.filter(|source| guessed.contains(source)) else { continue };
-        (route.from, route.to.ty) = (text.clone(), text.clone());
-        if read[source] {
-            route.column = width + beside.len();
-            beside.push(source);
-        }
-    }
-    chain.source.keep_text(text, &instead, &beside);
-    !guessed.is_empty()
 }

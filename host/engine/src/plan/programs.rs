@@ -28,8 +28,8 @@ pub(super) struct Loaded {
 }
 
 /// Loads the programs of one job, each once however many nodes use it.
-pub(super) struct Programs<'a> {
-    job: &'a Job,
+pub(crate) struct Programs<'a> {
+    pub job: &'a Job,
     pub host: &'a Host,
     loaded: HashMap<String, Program>,
     /// `now()` is the same in every node and on every row.
@@ -42,7 +42,7 @@ impl<'a> Programs<'a> {
     }
 
     /// `keys` are the columns of the source's key that the node's `columns` does not name.
-    pub fn load(&mut self, kind: &NodeKind<'_>, limits: &Limits, keys: &[&Field]) -> Result<Loaded> {
+    pub(super) fn load(&mut self, kind: &NodeKind<'_>, limits: &Limits, keys: &[&Field]) -> Result<Loaded> {
         let ((name, compressed), config, config_path) = match kind {
             NodeKind::Replace(settings) => (built_in!("replace"), json!(settings), vec!["replace"]),
             NodeKind::Select(settings) => (built_in!("select"), json!(settings), vec!["select"]),

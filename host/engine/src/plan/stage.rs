@@ -6,8 +6,8 @@ use cofferdam_core::types::{NodePlan, Slot};
 use cofferdam_core::{Error, Field, Result};
 use cofferdam_sandbox::{Node, NodeSetup, printable};
 
-use super::grants;
-use super::programs::Programs;
+use super::{Chain, Programs, grants};
+use crate::Level;
 use crate::job::NodeSettings;
 
 pub struct Stage {
@@ -26,13 +26,9 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub(super) fn plan(
-        position: usize,
-        settings: &NodeSettings,
-        input: &[Field],
-        source_key: &[String],
-        programs: &mut Programs<'_>,
-    ) -> Result<Self> {
+    /// Plans the node that follows those of `chain`.
+    pub(super) fn plan(settings: &NodeSettings, chain: &Chain, programs: &mut Programs<'_>) -> Result<Self> {
+        let (position, input, source_key) = (chain.stages.len() + 1, chain.output(), &chain.key);
         let (key, kind) = settings.kind()?;
         let label = settings.name.clone().unwrap_or_else(|| format!("{key}#{position}"));
         let in_node = |error: Error| error.within(format_args!("node {label}"));
@@ -44,7 +40,7 @@ impl Stage {
         let keys: Vec<_> = input.iter().filter(unnamed_key).collect();
         let loaded = programs.load(&kind, &limits, &keys).map_err(|error| in_node(error.at(key)))?;
 
-        let (notices, prefix) = (programs.host.notices.clone(), label.clone());
+        let (log, prefix) = (programs.host.log(programs.job), label.clone());
         let setup = NodeSetup {
             program: loaded.program,
             config: loaded.config,
@@ -52,8 +48,8 @@ impl Stage {
             adds: loaded.adds,
             limits,
             http,
-            log: Arc::new(move |line| notices(&format!("[{prefix}] {line}"))),
-            stop: programs.host.stop.clone(),
+            log: Arc::new(move |line| log.write(Level::Info, &format!("[{prefix}] {line}"))),
+            stop: chain.stop.clone(),
         };
         let node = Node::plan(setup).map_err(|mut error| {
             error.setting.splice(..0, loaded.config_path.iter().map(ToString::to_string));

@@ -74,6 +74,10 @@ impl Dispatch {
         Ok(Some((Ticket { split, chunk: number }, chunk)))
     }
 
+    pub fn split(&self, ticket: Ticket) -> &Split {
+        &self.splits[ticket.split]
+    }
+
     /// Sends away all workers, those that wait included.
     pub fn close(&self) {
         lock(&self.readers).closed = true;

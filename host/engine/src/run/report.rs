@@ -5,6 +5,9 @@ use std::sync::atomic::AtomicU64;
 use cofferdam_core::Error;
 use serde::{Deserialize, Serialize};
 
+use super::tally::NodeCounts;
+use crate::Stage;
+
 /// Read from another thread while a run goes on.
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -49,18 +52,53 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub(super) fn outcomes(&self) -> u64 {
+    pub(super) fn is_balanced(&self) -> bool {
+        self.rows_read + self.rows_added == self.outcomes()
+    }
+
+    fn outcomes(&self) -> u64 {
         self.rows_written + self.rows_filtered + self.rows_dirty + self.rows_ignored
     }
 
-    /// What remains of a run that was cut short. Only a stream keeps what was written.
+    /// What remains of a unit that was cut short. Only a stream keeps what was written.
     pub(super) fn cut_short(self, is_stream: bool) -> Self {
         let left = if is_stream { self } else { Self { rows_dirty: self.rows_dirty, ..Self::default() } };
         Self { rows_read: left.outcomes() - left.rows_added, ..left }
     }
 }
 
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.rows_read += more.rows_read;
+        self.rows_added += more.rows_added;
+        self.rows_written += more.rows_written;
+        self.rows_filtered += more.rows_filtered;
+        self.rows_dirty += more.rows_dirty;
+        self.rows_ignored += more.rows_ignored;
+    }
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut total = Self::default();
+        all.for_each(|counts| total += counts);
+        total
+    }
+}
+
+/// One table or file that was written.
 #[derive(Debug, Serialize)]
+pub struct TableReport {
+    pub name: String,
+    pub status: Status,
+    #[serde(flatten)]
+    pub counts: Counts,
+    #[serde(serialize_with = "as_text")]
+    pub error: Option<Error>,
+}
+
+/// One node, over all tables. It covers this process's work, and not that of a run which it resumed.
+#[derive(Debug, Default, Serialize)]
 pub struct NodeReport {
     pub name: String,
     pub rows_in: u64,
@@ -84,6 +122,7 @@ pub struct Report {
     #[serde(flatten)]
     pub counts: Counts,
     pub seconds: f64,
+    pub tables: Vec<TableReport>,
     pub nodes: Vec<NodeReport>,
     #[serde(serialize_with = "as_text")]
     pub error: Option<Error>,
@@ -92,7 +131,39 @@ pub struct Report {
 impl Report {
     /// For a run that ended before it read any row.
     pub fn unstarted(job: String, status: Status, error: Option<Error>) -> Self {
-        Self { status, job, run: None, counts: Counts::default(), seconds: 0.0, nodes: Vec::new(), error }
+        Self {
+            status,
+            job,
+            run: None,
+            counts: Counts::default(),
+            seconds: 0.0,
+            tables: Vec::new(),
+            nodes: Vec::new(),
+            error,
+        }
+    }
+
+    pub(crate) fn into_result(self) -> Result<(), Error> {
+        if self.status == Status::Succeeded {
+            Ok(())
+        } else {
+            Err(self.error.unwrap_or_else(|| Error::fatal("interrupted")))
+        }
+    }
+
+    pub(super) fn add_nodes(&mut self, stages: &[Stage], counts: &[NodeCounts]) {
+        self.nodes.resize_with(stages.len(), NodeReport::default);
+        for ((node, stage), counts) in self.nodes.iter_mut().zip(stages).zip(counts) {
+            node.name.clone_from(&stage.label);
+            node.rows_in += counts.rows_in;
+            node.rows_out += counts.rows_out;
+            node.rows_filtered += counts.filtered;
+            node.rows_added += counts.added;
+            node.rows_dirty += counts.dirty;
+            node.seconds += counts.time.as_secs_f64();
+            node.peak_memory = node.peak_memory.max(stage.node.peak_memory());
+            node.log_lines_dropped += stage.node.dropped_log_lines();
+        }
     }
 }
 

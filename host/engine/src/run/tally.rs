@@ -1,26 +1,32 @@
-//! Accounts for every row, in the order of the source: writes it, counts it or keeps it as dirty.
+//! Accounts for every row of a target.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use cofferdam_core::{Decoded, Error, Field, Part, Rejection, Result};
+use cofferdam_core::{Decoded, Error, Field, Origin, Part, Rejection, Result};
 use cofferdam_sandbox::printable;
 
+use super::Counts;
 use super::apply::Piece;
-use super::{Counts, Progress};
+use crate::host::lock;
 use crate::job::DirtyLimit;
-use crate::state::{DirtyRow, Evidence, State};
+use crate::state::{DirtyRow, Evidence};
 
-/// Dirty rows are saved once they hold this much, and always before the run ends.
-const UNSAVED_BYTES: usize = 1 << 20;
+/// The rows of one chunk as they were read, and where they came from.
+pub(super) struct SourceRows {
+    pub decoded: Decoded,
+    pub origin: Arc<Origin>,
+    /// The rows that some node has made several of.
+    pub fanned_out: Mutex<HashSet<u32>>,
+}
 
 pub(super) enum Delivery {
     /// `origin` gives the row of `source` that each row of the part came from.
     Rows {
         part: Part,
         origin: Vec<u32>,
-        source: Arc<Decoded>,
+        source: Arc<SourceRows>,
     },
     Dirty(Vec<DirtyRow>),
     /// Comes last for each chunk.
@@ -31,6 +37,14 @@ pub(super) struct ChunkCounts {
     pub read: u64,
     pub progress: u64,
     pub nodes: Vec<NodeCounts>,
+}
+
+impl ChunkCounts {
+    pub fn counts(&self) -> Counts {
+        let (rows_added, rows_filtered) =
+            (self.nodes.iter().map(|node| node.added).sum(), self.nodes.iter().map(|node| node.filtered).sum());
+        Counts { rows_read: self.read, rows_added, rows_filtered, ..Counts::default() }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,103 +82,60 @@ pub(super) fn dirty_rows<'a>(
     stage: &'a str,
     rejected: Vec<Rejection>,
     origin: &'a [u32],
-    source: &'a Decoded,
+    source: &'a SourceRows,
     fields: &'a [Field],
 ) -> impl Iterator<Item = DirtyRow> + 'a {
     rejected.into_iter().map(move |Rejection { row, reason }| {
         let row = origin[row as usize] as usize;
         DirtyRow {
             stage: stage.to_owned(),
-            place: (source.place)(row),
+            place: (source.decoded.place)(row),
             reason,
-            evidence: Evidence::Row(source.batch.row_json(row, fields)),
+            evidence: Evidence::Row(source.decoded.batch.row_json(row, fields)),
+            origin: source.origin.clone(),
+            fanned_out: lock(&source.fanned_out).contains(&(row as u32)),
         }
     })
 }
 
 pub(super) struct Tally {
-    pub run: String,
-    pub state: State,
+    /// Of the units that have ended.
     pub counts: Counts,
     pub nodes: Vec<NodeCounts>,
     limit: DirtyLimit,
-    progress: Arc<Progress>,
-    unsaved: Vec<DirtyRow>,
-    unsaved_bytes: usize,
-    /// Describes the first dirty row.
+    /// Of all units, those under way included.
+    dirty: u64,
+    /// Describes the first dirty row of this attempt.
     first_dirty: Option<String>,
 }
 
 impl Tally {
-    pub fn new(run: String, state: State, nodes: usize, limit: DirtyLimit, progress: Arc<Progress>) -> Self {
-        let nodes = vec![NodeCounts::default(); nodes];
-        Self {
-            run,
-            state,
-            counts: Counts::default(),
-            nodes,
-            limit,
-            progress,
-            unsaved: Vec::new(),
-            unsaved_bytes: 0,
-            first_dirty: None,
-        }
+    /// `counts` are those of the units that earlier attempts published.
+    pub fn new(counts: Counts, nodes: usize, limit: DirtyLimit) -> Self {
+        Self { counts, nodes: vec![NodeCounts::default(); nodes], limit, dirty: counts.rows_dirty, first_dirty: None }
     }
 
-    pub fn written(&mut self, rows: u64, ignored: u64) {
-        self.counts.rows_written += rows;
-        self.counts.rows_ignored += ignored;
+    pub fn add_nodes(&mut self, nodes: &[NodeCounts]) {
+        self.nodes.iter_mut().zip(nodes).for_each(|(total, node)| total.add(node));
     }
 
-    pub fn chunk_done(&mut self, chunk: &ChunkCounts) {
-        self.counts.rows_read += chunk.read;
-        for (total, node) in self.nodes.iter_mut().zip(&chunk.nodes) {
-            total.add(node);
-            self.counts.rows_added += node.added;
-            self.counts.rows_filtered += node.filtered;
-        }
-        self.progress.rows.fetch_add(chunk.read, Relaxed);
-        self.progress.done.fetch_add(chunk.progress, Relaxed);
-    }
-
-    pub fn dirty(&mut self, row: DirtyRow) -> Result<()> {
-        self.counts.rows_dirty += 1;
-        self.progress.dirty.fetch_add(1, Relaxed);
+    /// Fails if that is one too many.
+    pub fn count_dirty(&mut self, row: &DirtyRow) -> Result<()> {
+        self.dirty += 1;
         self.first_dirty.get_or_insert_with(|| printable(&format!("{}, in {}: {}", row.place, row.stage, row.reason)));
-        self.unsaved_bytes += row.bytes();
-        self.unsaved.push(row);
-        self.check_limit(None)?;
-        if self.unsaved_bytes > UNSAVED_BYTES { self.save_dirty() } else { Ok(()) }
+        self.check_limit(None)
     }
 
-    pub fn save_dirty(&mut self) -> Result<()> {
-        self.state.keep_dirty(&self.run, &self.unsaved)?;
-        self.unsaved.clear();
-        self.unsaved_bytes = 0;
-        Ok(())
-    }
-
-    fn check_limit(&self, read: Option<u64>) -> Result<()> {
-        let (dirty, first) = (self.counts.rows_dirty, self.first_dirty.as_deref().unwrap_or_default());
-        match self.limit {
-            limit if !limit.is_exceeded(dirty, read) => Ok(()),
-            DirtyLimit::Rows(0) => Err(Error::fatal(first)
+    /// `read` is the rows of the whole target, once all are read.
+    pub fn check_limit(&self, read: Option<u64>) -> Result<()> {
+        match (self.limit, &self.first_dirty) {
+            (limit, _) if !limit.is_exceeded(self.dirty, read) => Ok(()),
+            (DirtyLimit::Rows(0), Some(first)) => Err(Error::fatal(first)
                 .help("to set such rows aside and go on, give the job a limit such as `dirty: { limit: 100 }`")),
-            limit => {
-                Err(Error::fatal(format!("{dirty} rows are dirty, and `dirty.limit` is {limit}; the first is {first}")))
+            (limit, first) => {
+                let first = first.as_ref().map(|first| format!("; the first is {first}")).unwrap_or_default();
+                Err(Error::fatal(format!("{} rows are dirty, and `dirty.limit` is {limit}{first}", self.dirty)))
             }
         }
-    }
-
-    /// The last check before anything is published.
-    pub fn settle(&mut self) -> Result<()> {
-        self.check_limit(Some(self.counts.rows_read))?;
-        if self.counts.rows_read + self.counts.rows_added != self.counts.outcomes() {
-            return Err(Error::fatal(format!(
-                "rows are unaccounted for, which is a fault in cofferdam: {:?}",
-                self.counts
-            )));
-        }
-        self.save_dirty()
     }
 }

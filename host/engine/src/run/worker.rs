@@ -2,56 +2,75 @@
 
 use std::sync::Arc;
 
-use cofferdam_core::{Batch, Decoded, Rejection, Result, cast};
+use cofferdam_core::{Batch, Builder, Rejection, Result, Type, Unreadable, cast, to_arrow};
 
-use super::Shared;
 use super::apply::{Applier, Piece};
 use super::order::{Entry, Ticket};
-use super::tally::{ChunkCounts, Delivery, NodeCounts, dirty_rows};
+use super::tally::{ChunkCounts, Delivery, NodeCounts, SourceRows, dirty_rows};
+use super::unit::Unit;
+use crate::host::lock;
 use crate::state::{DirtyRow, Evidence};
+use crate::{ColumnRoute, Values};
 
-pub(super) fn work(shared: &Shared) -> Result<()> {
-    let mut appliers: Vec<_> = shared.pipeline.chain.stages.iter().map(Applier::new).collect();
-    let source = &*shared.pipeline.chain.source;
+/// Takes chunks of `unit` until there are none left.
+pub(super) fn work(unit: &Unit, appliers: &mut [Applier<'_>]) -> Result<()> {
+    let (table, chain) = (&unit.table, &unit.table.pipeline.chain);
     while let Some((ticket, chunk)) =
-        shared.dispatch.take(source, shared.chunk_bytes, || shared.order.is_half_empty())?
+        unit.dispatch.take(&*chain.source, table.chunk_bytes, || unit.order.is_half_empty())?
     {
+        table.check_running()?;
         let Some(chunk) = chunk else {
-            shared.submit(ticket, Entry::EndOfSplit)?;
+            unit.submit(ticket, Entry::EndOfSplit)?;
             continue;
         };
-        let mut decoded = (chunk.decode)()?;
-        let unreadable = std::mem::take(&mut decoded.unreadable);
+        let (mut decoded, origin) = ((chunk.decode)()?, Arc::new(unit.dispatch.split(ticket).origin.clone()));
+        let (unreadable, batch) = (std::mem::take(&mut decoded.unreadable), decoded.batch.clone());
+        let read = (batch.rows + unreadable.len()) as u64;
         let counts = ChunkCounts {
-            read: (decoded.batch.rows + unreadable.len()) as u64,
-            progress: chunk.progress,
+            read,
+            progress: chunk.progress.unwrap_or(read),
             nodes: vec![NodeCounts::default(); appliers.len()],
         };
-        let mut passage = Passage { shared, ticket, source: Arc::new(decoded), counts, last_origin: None };
-        let unread = |row: cofferdam_core::Unreadable| DirtyRow {
+        let mut passage = Passage {
+            unit,
+            ticket,
+            source: Arc::new(SourceRows { decoded, origin: origin.clone(), fanned_out: Default::default() }),
+            counts,
+            last_origin: None,
+        };
+        let unread = |Unreadable { place, record, reason }| DirtyRow {
             stage: "source".into(),
-            place: row.place,
-            reason: row.reason,
-            evidence: Evidence::Record(row.record),
+            place,
+            reason,
+            evidence: Evidence::Record(record),
+            fanned_out: false,
+            origin: origin.clone(),
         };
         passage.report(unreadable.into_iter().map(unread).collect())?;
 
-        let batch = passage.source.batch.clone();
-        passage.pass(&mut appliers, &batch, &(0..batch.rows as u32).collect::<Vec<_>>())?;
-        for (counts, applier) in passage.counts.nodes.iter_mut().zip(&mut appliers) {
+        let throttle = table.run.throttle.as_ref();
+        let portion = throttle.map_or(usize::MAX, |throttle| throttle.portion(&batch));
+        for start in (0..batch.rows).step_by(portion) {
+            let rows = start..start.saturating_add(portion).min(batch.rows);
+            let some = batch.slice(rows.clone());
+            throttle.iter().for_each(|throttle| throttle.pay(&some, &chain.stop));
+            table.check_running()?;
+            passage.pass(appliers, &some, &rows.map(|row| row as u32).collect::<Vec<_>>())?;
+        }
+        for (counts, applier) in passage.counts.nodes.iter_mut().zip(&mut *appliers) {
             counts.time = std::mem::take(&mut applier.busy);
         }
-        shared.submit(ticket, Entry::Item(Delivery::Counts(passage.counts), 0))?;
-        shared.submit(ticket, Entry::EndOfChunk)?;
+        unit.submit(ticket, Entry::Item(Delivery::Counts(passage.counts), 0))?;
+        unit.submit(ticket, Entry::EndOfChunk)?;
     }
-    Ok(())
+    table.check_running()
 }
 
 /// One chunk on its way.
 struct Passage<'a> {
-    shared: &'a Shared,
+    unit: &'a Unit,
     ticket: Ticket,
-    source: Arc<Decoded>,
+    source: Arc<SourceRows>,
     counts: ChunkCounts,
     /// The source row of the last row that reached the sink.
     last_origin: Option<u32>,
@@ -67,52 +86,55 @@ impl Passage<'_> {
         let Some((applier, later)) = appliers.split_first_mut() else { return self.finish(batch, origin) };
         applier.apply(batch, &mut |piece: Piece| {
             self.counts.nodes[at].count(&piece);
-            self.reject(&format!("node {}", self.shared.pipeline.chain.stages[at].label), piece.rejected, origin)?;
+            if self.counts.nodes[at].added > 0 {
+                lock(&self.source.fanned_out).extend(
+                    piece.origin.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| origin[pair[0] as usize]),
+                );
+            }
+            self.reject(&format!("node {}", self.unit.table.pipeline.chain.stages[at].label), piece.rejected, origin)?;
             self.pass(later, &piece.batch, &piece.origin.iter().map(|row| origin[*row as usize]).collect::<Vec<_>>())
         })
     }
 
     /// Casts the rows for the sink, encodes them and queues them.
     fn finish(&mut self, batch: &Batch, origin: &[u32]) -> Result<()> {
-        let (pipeline, mut rejected) = (&self.shared.pipeline, Vec::new());
-        let columns = pipeline
-            .routes
-            .iter()
-            .map(|route| cast(&batch.columns[route.column], &route.from, &route.to, &mut rejected));
-        let mut batch = Batch { rows: batch.rows, columns: columns.collect() };
+        let (pipeline, mut rejected) = (&self.unit.table.pipeline, Vec::new());
+        let column = |route: &ColumnRoute| {
+            let values = match &route.values {
+                Values::Column(_, at) => batch.columns[*at].clone(),
+                Values::Constant(template) => {
+                    to_arrow(repeated(&self.source.origin.fill(template, str::to_owned)?, batch.rows))
+                }
+            };
+            Ok(cast(&values, &route.from, &route.to, &mut rejected))
+        };
+        let batch = Batch { rows: batch.rows, columns: pipeline.routes.iter().map(column).collect::<Result<_>>()? };
         if pipeline.one_row_per_key {
-            const REASON: &str = "it fanned out into rows that share the source's key; set the sink's `key` to columns that tell them apart";
+            const REASON: &str = "it fanned out, and its rows might overwrite each other; set the sink's `key` to columns that tell them apart";
             let repeats = (0..).zip(origin).filter(|(_, source)| self.last_origin.replace(**source) == Some(**source));
             rejected.extend(repeats.map(|(row, _)| Rejection { row, reason: REASON.into() }));
         }
-        let mut origin = origin.to_vec();
-        if !rejected.is_empty() {
-            rejected.sort_by_key(|rejection| rejection.row);
-            rejected.dedup_by_key(|rejection| rejection.row);
-            let fitting = batch.rows_except(&rejected);
-            self.reject("mapping", rejected, &origin)?;
-            batch = batch.take(&fitting)?;
-            origin = fitting.into_iter().map(|row| origin[row as usize]).collect();
-        }
+        let (batch, fitting) = batch.without(&mut rejected)?;
+        self.reject("mapping", rejected, origin)?;
         if batch.rows == 0 {
             return Ok(());
         }
-        let part = self.shared.load.encode(&batch)?;
+        let (part, read) = (self.unit.load.encode(&batch)?, &self.source.decoded.batch);
         // The source's rows are held too, in case the sink refuses some.
-        let bytes =
-            part.bytes + self.source.batch.bytes() * origin.len().min(self.source.batch.rows) / self.source.batch.rows;
-        self.shared
-            .submit(self.ticket, Entry::Item(Delivery::Rows { part, origin, source: self.source.clone() }, bytes))
+        let bytes = part.bytes + read.bytes() * batch.rows.min(read.rows) / read.rows;
+        let origin = fitting.into_iter().map(|row| origin[row as usize]).collect();
+        self.unit.submit(self.ticket, Entry::Item(Delivery::Rows { part, origin, source: self.source.clone() }, bytes))
     }
 
     fn reject(&self, stage: &str, rejected: Vec<Rejection>, origin: &[u32]) -> Result<()> {
+        let table = &self.unit.table;
         let mut rows =
-            dirty_rows(stage, rejected, origin, &self.source, self.shared.pipeline.chain.source.fields()).peekable();
+            dirty_rows(stage, rejected, origin, &self.source, table.pipeline.chain.source.fields()).peekable();
         // Each dirty row holds a copy of its source row, and fan-out can make very many.
         while rows.peek().is_some() {
             let mut bytes = 0;
             let some = std::iter::from_fn(|| {
-                (bytes < self.shared.chunk_bytes).then(|| rows.next())?.inspect(|row| bytes += row.bytes())
+                (bytes < table.chunk_bytes).then(|| rows.next())?.inspect(|row| bytes += row.bytes())
             });
             self.report(some.collect())?;
         }
@@ -121,10 +143,12 @@ impl Passage<'_> {
 
     fn report(&self, rows: Vec<DirtyRow>) -> Result<()> {
         let bytes = rows.iter().map(DirtyRow::bytes).sum();
-        if rows.is_empty() {
-            Ok(())
-        } else {
-            self.shared.submit(self.ticket, Entry::Item(Delivery::Dirty(rows), bytes))
-        }
+        if rows.is_empty() { Ok(()) } else { self.unit.submit(self.ticket, Entry::Item(Delivery::Dirty(rows), bytes)) }
     }
+}
+
+fn repeated(text: &str, rows: usize) -> cofferdam_core::Column<'static> {
+    let mut builder = Builder::with_capacity(&Type::String, rows, rows * text.len());
+    (0..rows).for_each(|_| builder.push_text(text).expect("a string column takes any text"));
+    builder.finish()
 }

@@ -138,7 +138,11 @@ impl Source for ParquetSource {
             self.first.metadata.metadata().row_groups().iter().map(|group| Some(group.compressed_size() as u64));
         let sizes: Vec<_> =
             if self.by_row_group() { groups.collect() } else { self.files.iter().map(|file| file.size).collect() };
-        Ok(sizes.into_iter().enumerate().map(|(id, size)| Split { id, size }).collect())
+        Ok(sizes
+            .into_iter()
+            .enumerate()
+            .map(|(id, size)| self.files[id.min(self.files.len() - 1)].split(id, size))
+            .collect())
     }
 
     fn open(&self, split: &Split) -> Result<Box<dyn Reader>> {
@@ -222,7 +226,7 @@ impl Reader for GroupReader {
                 let (file, fields, positions, first_row) =
                     (self.file.clone(), self.fields.clone(), self.positions.clone(), self.next_row);
                 self.next_row += batch.num_rows() as u64;
-                let progress = (batch.num_rows() as f64 * group.stored_bytes_per_row) as u64;
+                let progress = Some((batch.num_rows() as f64 * group.stored_bytes_per_row) as u64);
                 return Ok(Some(Chunk {
                     progress,
                     decode: Box::new(move || decode(file, &fields, &positions, &batch, nanos.as_ref(), first_row)),
@@ -266,14 +270,7 @@ fn decode(
         .zip(positions)
         .map(|(field, at)| cast(&found.columns[*at], &stored[*at].ty, field, &mut rejected))
         .collect();
-    let mut batch = Batch { rows: found.rows, columns };
-
-    rejected.sort_by_key(|rejection| rejection.row);
-    rejected.dedup_by_key(|rejection| rejection.row);
-    let kept = batch.rows_except(&rejected);
-    if !rejected.is_empty() {
-        batch = batch.take(&kept)?;
-    }
+    let (batch, kept) = Batch { rows: found.rows, columns }.without(&mut rejected)?;
     let place = move |row: u32| format!("{} row {}", file.name, first_row + u64::from(row) + 1);
     let unreadable = rejected.into_iter().map(|it| Unreadable {
         place: place(it.row),

@@ -163,7 +163,7 @@ impl Source for TextSource {
     }
 
     fn splits(&self) -> Result<Vec<Split>> {
-        Ok(self.files.iter().enumerate().map(|(id, file)| Split { id, size: file.size }).collect())
+        Ok(self.files.iter().enumerate().map(|(id, file)| file.split(id, file.size)).collect())
     }
 
     fn open(&self, split: &Split) -> Result<Box<dyn Reader>> {

@@ -85,7 +85,8 @@ impl Reader for CsvReader {
         let decoder = Arc::clone(&self.decoder);
         let length = self.blocks.peek(bytes, |bytes, _| whole_records(bytes, decoder.header.dialect))?.len();
         let block = (length > 0).then(|| self.blocks.take(length));
-        Ok(block.map(|block| Chunk { progress: block.progress, decode: Box::new(move || decoder.decode(&block)) }))
+        Ok(block
+            .map(|block| Chunk { progress: Some(block.progress), decode: Box::new(move || decoder.decode(&block)) }))
     }
 }
 

@@ -106,7 +106,7 @@ impl Reader for JsonReader {
         self.items += cut.records.len() as u64;
         let (block, table) = (self.file.blocks.take(cut.length), Arc::clone(&self.table));
         Ok(Some(Chunk {
-            progress: block.progress,
+            progress: Some(block.progress),
             decode: Box::new(move || decode(&block, cut.records, &table, numbering)),
         }))
     }

@@ -45,7 +45,7 @@ impl Read {
 
 fn open(folder: &Path, url: &str, mut settings: Json) -> Result<Box<dyn Source>> {
     settings["url"] = url.into();
-    crate::source(&serde_json::from_value(settings).unwrap(), &Default::default(), folder)
+    crate::files::source(&serde_json::from_value(settings).unwrap(), folder)
 }
 
 fn drain(source: &dyn Source, fields: &[Field], bytes: usize) -> Result<Read> {
@@ -90,9 +90,9 @@ fn write(name: &str, mut settings: Json, fields: &[Field], batches: &[Batch]) ->
     let folder = tempfile::tempdir().unwrap();
     settings["url"] = name.into();
     let settings: SinkSettings = serde_json::from_value(settings).unwrap();
-    let mut sink = crate::sink(&settings, &SourceSettings::default(), folder.path())?;
-    sink.plan(fields, &[])?;
-    let load = sink.begin("test")?;
+    let mut sink = crate::files::sink(&settings, &SourceSettings::default(), folder.path())?;
+    sink.plan(&cofferdam_core::Incoming { fields: fields.to_vec(), ..Default::default() })?;
+    let load = sink.begin("test", 0)?;
     let mut refused = Vec::new();
     for batch in batches {
         refused.extend((load.encode(batch)?.write)()?.refused);

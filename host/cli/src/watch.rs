@@ -1,0 +1,61 @@
+//! Runs the engine with a progress bar on a terminal, and ends it cleanly on a signal.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use cofferdam_core::{Context, Result};
+use cofferdam_engine::{Host, Progress};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use crate::say;
+
+/// A run that has not ended this long after a signal is stuck on a read. Being killed at any point is safe.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// `last_words` is called if the process has to end before `work` does.
+pub fn watch<T>(work: impl FnOnce(&Host, &Arc<Progress>) -> T, last_words: impl Fn() + Send + 'static) -> Result<T> {
+    let bar = ProgressBar::no_length();
+    let above_bar = bar.clone();
+    let host = crate::host(Arc::new(move |line| above_bar.suspend(|| say(line))))?;
+    let (stop, at_exit) = (host.stop.clone(), bar.clone());
+    let interrupt = move || {
+        stop.store(true, Relaxed);
+        std::thread::sleep(PATIENCE);
+        at_exit.finish_and_clear();
+        last_words();
+        std::process::exit(1);
+    };
+    ctrlc::set_handler(interrupt).context(|| "cannot handle Ctrl-C")?;
+
+    let progress = Arc::new(Progress::default());
+    let (running, ended) = mpsc::channel::<()>();
+    let done = std::thread::scope(|scope| {
+        if !bar.is_hidden() {
+            let (bar, progress) = (&bar, &*progress);
+            scope.spawn(move || {
+                while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                    draw(bar, progress);
+                }
+            });
+        }
+        let _running = running;
+        work(&host, &progress)
+    });
+    bar.finish_and_clear();
+    Ok(done)
+}
+
+fn draw(bar: &ProgressBar, progress: &Progress) {
+    let [rows, dirty, done, total] =
+        [&progress.rows, &progress.dirty, &progress.done, &progress.total].map(|count| count.load(Relaxed));
+    let template = if total > 0 { "{bar:30.cyan/blue} {percent:>3}%  {msg}  {eta} left" } else { "{spinner} {msg}" };
+    bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+    let rate = HumanCount((rows as f64 / bar.elapsed().as_secs_f64()) as u64);
+    let dirty = if dirty > 0 { format!(", {} dirty", HumanCount(dirty)) } else { String::new() };
+    bar.set_length(total);
+    bar.set_position(done);
+    bar.set_message(format!("{} rows, {rate}/s{dirty}", HumanCount(rows)));
+    bar.tick();
+}

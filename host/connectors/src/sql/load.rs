@@ -1,0 +1,92 @@
+//! Writes one unit in one transaction, and narrows what the server refuses to the guilty rows.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written};
+
+use super::driver::{Encoded, Server, Session, Target};
+use super::pool::Lease;
+
+pub(super) struct SqlLoad {
+    pub server: Arc<dyn Server>,
+    pub target: Arc<Target>,
+    /// In its transaction, until that ends.
+    pub session: Arc<Mutex<Option<Lease>>>,
+}
+
+fn ended() -> Error {
+    Error::fatal("the transaction has ended")
+}
+
+impl Load for SqlLoad {
+    fn encode(&self, batch: &Batch) -> Result<Part> {
+        let (encoded, target, session) =
+            (self.server.encode(&self.target, batch), self.target.clone(), self.session.clone());
+        let bytes = encoded.bytes.len();
+        let write = move || {
+            write(
+                &mut **session.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(ended)?,
+                &target,
+                encoded,
+            )
+        };
+        Ok(Part { bytes, write: Box::new(write) })
+    }
+
+    fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn publish(&self) -> Result<()> {
+        let mut session = self.session.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or_else(ended)?;
+        session.execute("COMMIT")?;
+        session.release();
+        Ok(())
+    }
+
+    fn abort(&self) {
+        // A worker that is stuck in a write holds the lock. Its connection closes with the process.
+        if let Ok(mut session) = self.session.try_lock() {
+            *session = None;
+        }
+    }
+}
+
+fn write(session: &mut dyn Session, target: &Target, Encoded { bytes, ends, refused }: Encoded) -> Result<Written> {
+    let start_of = |row: usize| row.checked_sub(1).map_or(0, |before| ends[before]);
+    // The stretches left to write, the earliest last: the order of rows decides between equal keys.
+    let mut pending = around(0..ends.len(), &refused);
+    let mut written = Written { ignored: 0, refused };
+    while let Some(rows) = pending.pop() {
+        let sent = session.write(target, &bytes[start_of(rows.start)..start_of(rows.end)], rows.len());
+        let mut refusal = match sent.map_err(|error| error.within(format_args!("cannot write {}", target.table)))? {
+            Ok(ignored) => {
+                written.ignored += ignored;
+                continue;
+            }
+            Err(refusal) => refusal,
+        };
+        refusal.named.retain(|named| (named.row as usize) < rows.len());
+        refusal.named.dedup_by_key(|named| named.row);
+        if refusal.named.is_empty() && rows.len() > 1 {
+            let middle = rows.start + rows.len() / 2;
+            pending.extend([middle..rows.end, rows.start..middle]);
+            continue;
+        }
+        let mut guilty =
+            if refusal.named.is_empty() { vec![Rejection { row: 0, reason: refusal.reason }] } else { refusal.named };
+        guilty.iter_mut().for_each(|named| named.row += rows.start as u32);
+        pending.extend(around(rows, &guilty));
+        written.refused.extend(guilty);
+    }
+    written.refused.sort_by_key(|rejection| rejection.row);
+    Ok(written)
+}
+
+/// The stretches of `rows` between the `guilty` ones, the earliest last.
+fn around(rows: Range<usize>, guilty: &[Rejection]) -> Vec<Range<usize>> {
+    let starts = guilty.iter().rev().map(|named| named.row as usize + 1).chain([rows.start]);
+    let ends = [rows.end].into_iter().chain(guilty.iter().rev().map(|named| named.row as usize));
+    starts.zip(ends).map(|(start, end)| start..end).filter(|stretch| !stretch.is_empty()).collect()
+}

@@ -1,0 +1,80 @@
+//! The `mapping` section of a job file. The comments here are the user's reference.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::units::Scalar;
+
+/// Which column of the target takes each column that leaves the last node.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MappingSettings {
+    /// The default is `name`.
+    #[serde(default)]
+    pub by: MapBy,
+    /// Changes to every column's name, in order.
+    #[serde(default)]
+    pub rules: Vec<NameRule>,
+    /// The target's column for some columns, by their name. It takes the place of `by` and `rules` for them.
+    #[serde(default)]
+    pub columns: IndexMap<String, String>,
+    /// Further columns of the target, each with a constant. It may hold parameters and built-in variables, such as `${table_name}`.
+    #[serde(default)]
+    #[schemars(with = "IndexMap<String, Scalar>")]
+    pub add: IndexMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum MapBy {
+    /// The column of the same name, in any letter case.
+    #[default]
+    Name,
+    /// The column at the same position of an existing table.
+    Position,
+}
+
+/// One change to names. Where it has several keys, they apply in the order below.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NameRule {
+    /// Removed from the start of a name.
+    pub strip_prefix: Option<String>,
+    /// Removed from the end of a name.
+    pub strip_suffix: Option<String>,
+    /// Text to replace by `with`, or to remove.
+    pub find: Option<String>,
+    /// What takes the place of `find`.
+    pub with: Option<String>,
+    /// `lower` or `upper`.
+    pub case: Option<Case>,
+    /// Put before each name.
+    pub prefix: Option<String>,
+    /// Put after each name.
+    pub suffix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Case {
+    Lower,
+    Upper,
+}
+
+impl NameRule {
+    pub fn apply(&self, name: &str) -> String {
+        let name = self.strip_prefix.as_deref().and_then(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        let name = self.strip_suffix.as_deref().and_then(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+        let name = self
+            .find
+            .as_deref()
+            .map_or_else(|| name.to_owned(), |find| name.replace(find, self.with.as_deref().unwrap_or_default()));
+        let name = match self.case {
+            Some(Case::Lower) => name.to_lowercase(),
+            Some(Case::Upper) => name.to_uppercase(),
+            None => name,
+        };
+        format!("{}{name}{}", self.prefix.as_deref().unwrap_or_default(), self.suffix.as_deref().unwrap_or_default())
+    }
+}

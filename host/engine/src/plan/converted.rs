@@ -1,0 +1,142 @@
+//! Changes the types of a source's columns as it is read: its `time_zone`, and a server's `types`.
+
+use std::sync::Arc;
+
+use cofferdam_connectors::SourceSettings;
+use cofferdam_core::{
+    Batch, Builder, Chunk, Column, Decoded, Error, Field, NativeType, Reader, Rejection, Result, Source, Split, Type,
+    Unit, Unreadable, Value, can_cast, cast, to_arrow, view,
+};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+struct Converted {
+    source: Box<dyn Source>,
+    conversion: Arc<Conversion>,
+}
+
+struct Conversion {
+    from: Vec<Field>,
+    /// After `types`, and before the zone is applied.
+    retyped: Vec<Field>,
+    to: Vec<Field>,
+    zone: TimeZone,
+}
+
+pub(super) fn convert(source: Box<dyn Source>, settings: &SourceSettings) -> Result<Box<dyn Source>> {
+    let (from, mut retyped) = (source.fields().to_vec(), source.fields().to_vec());
+    // Other sources apply `types` themselves, as they parse.
+    for (name, ty) in settings.types.iter().flatten() {
+        let refuse = |why| Error::job(why).at(name).at("types");
+        let at = Field::find(&from, name).map_err(refuse)?;
+        if !can_cast(&from[at].ty, ty) {
+            return Err(refuse(format!("column `{name}` is {}, which cannot be read as {ty}", from[at].ty)));
+        }
+        retyped[at].ty = ty.clone();
+    }
+    let zone = settings.time_zone.as_ref().map(|name| {
+        let offset = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
+        offset.map_err(|_| {
+            Error::job(format!("`{name}` is not a time zone, such as Europe/Berlin or +08:00")).at("time_zone")
+        })
+    });
+    let (zone, mut to) = (zone.transpose()?, retyped.clone());
+    for field in to.iter_mut().filter(|_| zone.is_some()) {
+        if let Type::Timestamp(unit) = field.ty {
+            field.ty = Type::TimestampTz(unit);
+        }
+    }
+    if to == from {
+        return Ok(source);
+    }
+    Ok(Box::new(Converted {
+        source,
+        conversion: Arc::new(Conversion { from, retyped, to, zone: zone.unwrap_or(TimeZone::UTC) }),
+    }))
+}
+
+impl Source for Converted {
+    fn fields(&self) -> &[Field] {
+        &self.conversion.to
+    }
+
+    fn key(&self) -> &[String] {
+        self.source.key()
+    }
+
+    fn native(&self, column: usize) -> Option<NativeType> {
+        self.source.native(column).filter(|_| self.conversion.from[column] == self.conversion.to[column])
+    }
+
+    fn splits(&self) -> Result<Vec<Split>> {
+        self.source.splits()
+    }
+
+    fn open(&self, split: &Split) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(ConvertedReader(self.source.open(split)?, self.conversion.clone())))
+    }
+}
+
+struct ConvertedReader(Box<dyn Reader>, Arc<Conversion>);
+
+impl Reader for ConvertedReader {
+    fn next(&mut self, bytes: usize) -> Result<Option<Chunk>> {
+        let conversion = self.1.clone();
+        Ok(self.0.next(bytes)?.map(|Chunk { progress, decode }| Chunk {
+            progress,
+            decode: Box::new(move || conversion.apply(decode()?)),
+        }))
+    }
+}
+
+impl Conversion {
+    fn apply(&self, Decoded { batch: found, mut unreadable, place }: Decoded) -> Result<Decoded> {
+        let mut rejected = Vec::new();
+        let columns = found.columns.iter().enumerate().map(|(at, array)| {
+            let array = cast(array, &self.from[at].ty, &self.retyped[at], &mut rejected);
+            match (&self.retyped[at].ty, &self.to[at].ty) {
+                (Type::Timestamp(unit), Type::TimestampTz(_)) => {
+                    to_arrow(self.instants(&view(&array, &self.retyped[at].ty), *unit, &self.to[at], &mut rejected))
+                }
+                _ => array,
+            }
+        });
+        let batch = Batch { rows: found.rows, columns: columns.collect() };
+        let (batch, kept) = batch.without(&mut rejected)?;
+        let record = |row: usize| found.row_json(row, &self.from).into_bytes();
+        unreadable.extend(rejected.into_iter().map(|it| Unreadable {
+            place: place(it.row as usize),
+            record: record(it.row as usize),
+            reason: it.reason,
+        }));
+        Ok(Decoded { batch, unreadable, place: Box::new(move |row| place(kept[row] as usize)) })
+    }
+
+    /// A reading that the clocks showed twice is the earlier instant. One that they skipped is rejected.
+    fn instants(&self, column: &Column<'_>, unit: Unit, to: &Field, rejected: &mut Vec<Rejection>) -> Column<'static> {
+        let instant = |reading: i64| {
+            let civil = jiff::Timestamp::from_second(reading.div_euclid(unit.per_second()))
+                .ok()
+                .map(|as_utc| TimeZone::UTC.to_datetime(as_utc));
+            match self.zone.to_ambiguous_timestamp(civil?).offset() {
+                AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+                    reading.checked_sub(i64::from(offset.seconds()) * unit.per_second())
+                }
+                AmbiguousOffset::Gap { .. } => None,
+            }
+        };
+        let mut builder = Builder::with_capacity(&to.ty, column.len(), 0);
+        for (row, value) in column.values().enumerate() {
+            let converted = match value {
+                Value::Timestamp(infinite @ (i64::MIN | i64::MAX), _) => Some(infinite),
+                Value::Timestamp(reading, _) => instant(reading),
+                _ => None,
+            };
+            if converted.is_none_or(|instant| builder.push(Value::TimestampTz(instant, unit)).is_err()) {
+                builder.push_null();
+                let reason = || format!("column `{}`: there was no {value} in the source's time zone", to.name);
+                rejected.extend((value != Value::Null).then(|| Rejection { row: row as u32, reason: reason() }));
+            }
+        }
+        builder.finish()
+    }
+}

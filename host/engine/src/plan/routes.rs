@@ -1,0 +1,163 @@
+//! How the columns that leave a chain get into the sink: their names, constants and casts.
+
+use cofferdam_core::types::Slot;
+use cofferdam_core::{Error, Field, Incoming, NativeType, Origin, Result, Sink, Type, can_cast, cast_is_lossless};
+
+use super::Chain;
+use crate::job::{MapBy, MappingSettings};
+
+/// How one column of the sink gets its values.
+pub struct ColumnRoute {
+    pub values: Values,
+    pub from: Type,
+    pub to: Field,
+}
+
+pub enum Values {
+    /// A column of the chain, and its position in the batches that leave it.
+    Column(String, usize),
+    /// Text, in which each split fills its own built-in variables.
+    Constant(String),
+}
+
+impl ColumnRoute {
+    /// Whether some values may not fit the target, and so become dirty.
+    pub fn narrows(&self) -> bool {
+        matches!(self.values, Values::Column(..)) && !cast_is_lossless(&self.from, &self.to.ty)
+    }
+}
+
+/// Plans the sink, and gives a route for each column that it is sent. `with_key` offers it the source's key.
+pub(super) fn plan(
+    chain: &mut Chain,
+    mapping: &MappingSettings,
+    sink: &mut dyn Sink,
+    with_key: bool,
+) -> Result<Vec<ColumnRoute>> {
+    let output = chain.output().to_vec();
+    let names = target_names(&output, mapping, sink).map_err(|error| error.at("mapping"))?;
+    let renamed = output.iter().zip(&names).map(|(field, name)| Field { name: name.clone(), ..field.clone() });
+    let fields: Vec<_> = renamed.chain(mapping.add.keys().map(|name| Field::new(name, Type::String))).collect();
+    Field::check_names(&fields).map_err(|why| Error::job(why).at("mapping"))?;
+    let key = chain
+        .key
+        .iter()
+        .filter(|_| with_key)
+        .filter_map(|name| Some(names[Field::find(&output, name).ok()?].clone()))
+        .collect();
+    let incoming = Incoming { natives: (0..fields.len()).map(|at| native(chain, at)).collect(), fields, key };
+    let targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
+
+    let columns = output.into_iter().enumerate().map(|(at, field)| (Values::Column(field.name, at), field.ty));
+    let constants = mapping.add.values().map(|template| (Values::Constant(template.clone()), Type::String));
+    let mut routes: Vec<_> =
+        columns.chain(constants).zip(targets).map(|((values, from), to)| ColumnRoute { values, from, to }).collect();
+    for ColumnRoute { values, from, to } in &routes {
+        match values {
+            Values::Column(name, _) if !can_cast(from, &to.ty) => {
+                let remedy = if matches!((from, &to.ty), (Type::Timestamp(_), Type::TimestampTz(_))) {
+                    "give the source a `time_zone`"
+                } else {
+                    "convert it in a `set` node"
+                };
+                return Err(Error::job(format!("column `{name}` is {from}, and the target's is {}", to.ty))
+                    .help(remedy)
+                    .at("sink"));
+            }
+            Values::Constant(text) if Origin::default().fill(text, str::to_owned).is_ok() => {
+                cofferdam_core::Builder::new(&to.ty)
+                    .push(text)
+                    .map_err(|misfit| Error::job(misfit.0).at(&to.name).at("add").at("mapping"))?;
+            }
+            _ => {}
+        }
+    }
+    let text = sink.text_type();
+    if keep_spellings(chain, &mut routes, text.as_ref()) && text.is_some() {
+        let fields = routes.iter().map(|route| route.to.clone()).collect();
+        sink.plan(&Incoming { fields, ..incoming }).map_err(|error| error.at("sink"))?;
+    }
+    Ok(routes)
+}
+
+fn target_names(output: &[Field], mapping: &MappingSettings, sink: &dyn Sink) -> Result<Vec<String>> {
+    let mut names: Vec<_> = output
+        .iter()
+        .map(|field| mapping.rules.iter().fold(field.name.clone(), |name, rule| rule.apply(&name)))
+        .collect();
+    if mapping.by == MapBy::Position {
+        let mut columns =
+            sink.columns()?.ok_or_else(|| Error::job("mapping by position needs a table that exists").at("by"))?;
+        columns.retain(|name| !mapping.add.contains_key(name));
+        if columns.len() < names.len() {
+            let message = format!(
+                "the target has {} columns, so there is no place for `{}`",
+                columns.len(),
+                output[columns.len()].name
+            );
+            return Err(Error::job(message).help("drop it in a `select` node").at("by"));
+        }
+        columns.truncate(names.len());
+        names = columns;
+    }
+    for (name, target) in &mapping.columns {
+        names[Field::find(output, name).map_err(|why| Error::job(why).at(name).at("columns"))?].clone_from(target);
+    }
+    Ok(names)
+}
+
+/// The source's own type for an output column, unless a node may have given it values that this
+/// type cannot hold, as longer text.
+fn native(chain: &Chain, mut at: usize) -> Option<NativeType> {
+    chain.output().get(at)?;
+    for stage in chain.stages.iter().rev() {
+        let (before, ty) = (stage.predecessor(at)?, &stage.output[at].ty);
+        let is_free = matches!(ty, Type::Bool | Type::Json | Type::Decimal { .. } | Type::Opaque(_));
+        (matches!(stage.slots[at], Slot::Input(_)) || (is_free && *ty == stage.input[before].ty)).then_some(())?;
+        at = before;
+    }
+    chain.source.native(at)
+}
+
+/// Where text goes to text, routes each column that no node writes as the text that it was, so
+/// that a guessed type cannot respell it. `all` is the type of a sink that holds nothing but text.
+/// Answers whether anything changed.
+fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute], all: Option<&Type>) -> bool {
+    let text = all.unwrap_or(&Type::String);
+    let guessed = chain.source.guessed(text);
+    // The source column that each column of the current stage's input still is.
+    let mut sources: Vec<_> = (0..chain.input.len()).map(Some).collect();
+    let mut is_typed = vec![false; sources.len()];
+    for stage in &chain.stages {
+        stage
+            .reads
+            .iter()
+            .chain(stage.kept.iter().flatten())
+            .filter_map(|at| sources[*at])
+            .for_each(|source| is_typed[source] = true);
+        sources = stage.slots.iter().map(|slot| if let Slot::Input(at) = slot { sources[*at] } else { None }).collect();
+    }
+    let (mut beside, width) = (Vec::new(), sources.len());
+    for (route, source) in routes.iter_mut().zip(sources) {
+        let (Some(source), Values::Column(_, column)) =
+            (source.filter(|source| guessed.contains(source)), &mut route.values)
+        else {
+            continue;
+        };
+        if all.is_none() && route.to.ty != Type::String {
+            is_typed[source] = true;
+            continue;
+        }
+        (route.from, route.to.ty) = (text.clone(), text.clone());
+        if is_typed[source] {
+            *column = width + beside.len();
+            beside.push(source);
+        }
+    }
+    let instead: Vec<_> = guessed.into_iter().filter(|source| !is_typed[*source]).collect();
+    let changes = !instead.is_empty() || !beside.is_empty();
+    if changes {
+        chain.source.keep_text(text, &instead, &beside);
+    }
+    changes
+}

@@ -1,0 +1,112 @@
+//! Rows that are published together: one split of a table, or all of them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use cofferdam_core::{Error, Load, Result, Split};
+
+use super::dispatch::Dispatch;
+use super::order::{Entry, Order, Ticket};
+use super::table::Table;
+use super::tally::{Delivery, dirty_rows};
+use crate::Counts;
+use crate::host::lock;
+use crate::state::{DirtyRow, UnitKey};
+
+/// Dirty rows are saved once they hold this much, and always before their unit ends.
+const UNSAVED_BYTES: usize = 1 << 20;
+
+pub(super) struct Unit {
+    pub table: Arc<Table>,
+    key: UnitKey,
+    pub load: Box<dyn Load>,
+    pub dispatch: Dispatch,
+    pub order: Order<Delivery>,
+    account: Mutex<Account>,
+}
+
+#[derive(Default)]
+struct Account {
+    counts: Counts,
+    unsaved: Vec<DirtyRow>,
+    unsaved_bytes: usize,
+}
+
+impl Unit {
+    pub fn begin(table: &Arc<Table>, unit: usize, splits: Vec<Split>) -> Result<Self> {
+        Ok(Self {
+            load: table.pipeline.sink.begin(&table.load_id, unit)?,
+            key: UnitKey { unit, ..table.key.clone() },
+            dispatch: Dispatch::new(splits),
+            order: Order::new(table.queue_bytes),
+            account: Mutex::default(),
+            table: table.clone(),
+        })
+    }
+
+    /// Queues an entry. In their turn, its rows are written, counted or kept as dirty.
+    pub fn submit(&self, ticket: Ticket, entry: Entry<Delivery>) -> Result<()> {
+        self.order.submit(ticket, entry, |delivery| match delivery {
+            Delivery::Rows { part, origin, source } => {
+                // Nothing is locked meanwhile, since a write to a pipe may never return.
+                let written = (part.write)()?;
+                let counts = &mut lock(&self.account);
+                counts.counts.rows_written += (origin.len() - written.refused.len()) as u64 - written.ignored;
+                counts.counts.rows_ignored += written.ignored;
+                dirty_rows("sink", written.refused, &origin, &source, self.table.pipeline.chain.source.fields())
+                    .try_for_each(|row| self.dirty(counts, row))
+            }
+            Delivery::Dirty(rows) => rows.into_iter().try_for_each(|row| self.dirty(&mut lock(&self.account), row)),
+            Delivery::Counts(chunk) => {
+                lock(&self.account).counts += chunk.counts();
+                lock(&self.table.tally).add_nodes(&chunk.nodes);
+                self.table.run.progress.rows.fetch_add(chunk.read, Relaxed);
+                self.table.run.progress.done.fetch_add(chunk.progress, Relaxed);
+                Ok(())
+            }
+        })
+    }
+
+    fn dirty(&self, account: &mut Account, row: DirtyRow) -> Result<()> {
+        self.table.run.progress.dirty.fetch_add(1, Relaxed);
+        let allowed = lock(&self.table.tally).count_dirty(&row);
+        account.counts.rows_dirty += 1;
+        account.unsaved_bytes += row.bytes();
+        account.unsaved.push(row);
+        allowed?;
+        if account.unsaved_bytes > UNSAVED_BYTES { self.save_dirty(account) } else { Ok(()) }
+    }
+
+    fn save_dirty(&self, account: &mut Account) -> Result<()> {
+        account.unsaved_bytes = 0;
+        lock(&self.table.run.state).keep_dirty(&self.key, &std::mem::take(&mut account.unsaved))
+    }
+
+    /// Publishes the unit if `moved` is fine, and otherwise discards it. Each step is recorded before
+    /// the next is taken, so that a later run can tell where a kill fell. `is_whole` says that it is
+    /// the table's only unit.
+    pub fn conclude(&self, moved: Result<()>, is_whole: bool) -> Result<()> {
+        let (account, table) = (&mut *lock(&self.account), &self.table);
+        let prepare = |account: &mut Account| {
+            let counts = account.counts;
+            if !counts.is_balanced() {
+                return Err(Error::fatal(format!(
+                    "rows are unaccounted for, which is a fault in cofferdam: {counts:?}"
+                )));
+            }
+            lock(&table.tally).check_limit(is_whole.then_some(counts.rows_read))?;
+            self.load.prepare()?;
+            table.check_running()?;
+            lock(&table.run.state).prepare_unit(&self.key, counts, &account.unsaved)
+        };
+        if let Err(error) = moved.and_then(|()| prepare(account)) {
+            self.load.abort();
+            lock(&table.tally).counts += account.counts.cut_short(table.pipeline.sink.is_stream());
+            return self.save_dirty(account).and(Err(error));
+        }
+        // If this fails, only the target knows what happened. The unit stays prepared, and the next attempt asks.
+        self.load.publish()?;
+        lock(&table.tally).counts += account.counts;
+        lock(&table.run.state).settle_unit(&self.key, true)
+    }
+}

@@ -1,0 +1,119 @@
+//! The history of a folder's runs, how far each has got, and their dirty rows, in SQLite.
+
+mod dirty;
+mod progress;
+mod runs;
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cofferdam_core::{Context, Error, Result};
+pub use dirty::{DirtyRow, Evidence};
+pub(crate) use dirty::{REPLAYABLE, UnitKey};
+use pollster::block_on;
+pub(crate) use progress::TargetRecord;
+pub use runs::RunRecord;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
+use sqlx::{Connection, SqliteConnection};
+
+const FORMAT: i64 = 1;
+const FILE: &str = "state.db";
+
+pub struct State {
+    connection: SqliteConnection,
+    path: PathBuf,
+    /// Held for the length of a run. The system releases it however the process ends.
+    _lock: Option<File>,
+}
+
+fn private_file(path: &Path) -> std::io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("plain data serialises")
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> sqlx::Result<T> {
+    serde_json::from_str(text).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+impl State {
+    /// The state in `folder`, if any job there has run.
+    pub fn existing(folder: &Path) -> Result<Option<Self>> {
+        folder.join(FILE).exists().then(|| Self::open(folder)).transpose()
+    }
+
+    fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE);
+        let options = SqliteConnectOptions::new().filename(&path).journal_mode(SqliteJournalMode::Wal);
+        Self::connect(&options.busy_timeout(Duration::from_secs(60)), path)
+    }
+
+    pub(crate) fn in_memory() -> Result<Self> {
+        Self::connect(&SqliteConnectOptions::new().filename(":memory:"), "memory".into())
+    }
+
+    pub(crate) fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
+    /// Opens or makes the state in `folder`, and refuses if the job is running.
+    pub(crate) fn for_run(folder: &Path, job: &str) -> Result<Self> {
+        let create = || {
+            if !folder.exists() {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+                fs::write(folder.join(".gitignore"), "*\n")?;
+            }
+            // Closing any handle on the database would drop the locks that SQLite holds on it.
+            if !Self::exists(folder) {
+                private_file(&folder.join(FILE))?;
+            }
+            private_file(&folder.join(format!("{}.lock", &cofferdam_sandbox::digest(job.as_bytes())[..16])))
+        };
+        let cannot = || format!("cannot keep the run's state in {}", folder.display());
+        let lock = create()
+            .context(cannot)
+            .map_err(|error| error.help("set COFFERDAM_STATE to a folder that can be written"))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Err(Error::fatal(format!("the job `{job}` is already running"))),
+            locked => locked.context(cannot).and_then(|()| Ok(Self { _lock: Some(lock), ..Self::open(folder)? })),
+        }
+    }
+
+    fn connect(options: &SqliteConnectOptions, path: PathBuf) -> Result<Self> {
+        let connection =
+            block_on(SqliteConnection::connect_with(options)).context(|| format!("cannot open {}", path.display()))?;
+        let mut state = Self { connection, path, _lock: None };
+        let format = state.change(async |connection| {
+            let format: i64 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut *connection).await?;
+            if format == 0 {
+                sqlx::raw_sql(include_str!("schema.sql")).execute(connection).await?;
+            }
+            Ok(format)
+        })?;
+        if format > FORMAT {
+            return Err(Error::fatal(format!(
+                "{} was written by a newer cofferdam (format {format})",
+                state.path.display()
+            ))
+            .help("upgrade cofferdam"));
+        }
+        Ok(state)
+    }
+
+    fn read<T>(&mut self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
+        block_on(work(&mut self.connection)).context(|| format!("cannot use the run state in {}", self.path.display()))
+    }
+
+    /// Does `work` in one durable transaction.
+    fn change<T>(&mut self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
+        self.read(async |connection| {
+            let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+            let done = work(&mut transaction).await?;
+            transaction.commit().await.map(|()| done)
+        })
+    }
+}
