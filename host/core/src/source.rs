@@ -21,6 +21,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Something about the reading that the user should know, once the splits are known.
+    fn remark(&self) -> Option<String> {
+        None
+    }
+
     /// The greatest value of a column, as text. No row that is read later was committed before it.
     fn maximum(&self, _column: usize) -> Result<Option<String>> {
         Err(Error::job("only a database can be read by a cursor"))

@@ -1,17 +1,20 @@
 //! The connections to one server.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cofferdam_core::Result;
 
-use super::driver::{Server, Session};
+use super::driver::{Server, Session, TableName};
 
 pub(crate) struct Pool {
     pub(super) server: Arc<dyn Server>,
     idle: Mutex<Vec<Box<dyn Session>>>,
-    /// For readers, how many sessions are opened at once so that they share a snapshot.
-    snapshot_of: Option<usize>,
+    /// For readers, how many sessions are opened at once so that they share a snapshot, and of which tables.
+    snapshot_of: Option<(usize, Vec<TableName>)>,
+    /// The server could not give its readers one snapshot.
+    pub(super) is_unaligned: AtomicBool,
 }
 
 /// A session that goes back to its pool only when it is released. One that is dropped may be in
@@ -23,12 +26,17 @@ pub(super) struct Lease {
 
 impl Pool {
     pub fn new(server: Arc<dyn Server>) -> Arc<Self> {
-        Arc::new(Self { server, idle: Mutex::default(), snapshot_of: None })
+        Arc::new(Self { server, idle: Mutex::default(), snapshot_of: None, is_unaligned: false.into() })
     }
 
     /// The snapshot is taken when a session is first needed, and so after any `pre_sql`.
-    pub(super) fn of_readers(server: Arc<dyn Server>, workers: usize) -> Arc<Self> {
-        Arc::new(Self { server, idle: Mutex::default(), snapshot_of: Some(workers) })
+    pub(super) fn of_readers(server: Arc<dyn Server>, workers: usize, tables: Vec<TableName>) -> Arc<Self> {
+        Arc::new(Self {
+            server,
+            idle: Mutex::default(),
+            snapshot_of: Some((workers, tables)),
+            is_unaligned: false.into(),
+        })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Session>>> {
@@ -38,8 +46,10 @@ impl Pool {
     /// Each worker holds one session at most, so readers run out only after a table has failed.
     pub(super) fn lease(self: &Arc<Self>) -> Result<Lease> {
         let mut idle = self.idle();
-        if let Some(count) = self.snapshot_of.filter(|_| idle.is_empty()) {
-            *idle = self.server.snapshot(count)?.0;
+        if let Some((count, tables)) = self.snapshot_of.as_ref().filter(|_| idle.is_empty()) {
+            let (sessions, is_shared) = self.server.snapshot(*count, tables)?;
+            self.is_unaligned.store(!is_shared, Ordering::Relaxed);
+            *idle = sessions;
         }
         let session = idle.pop();
         drop(idle);

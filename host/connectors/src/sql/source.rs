@@ -47,7 +47,7 @@ pub(crate) fn sources(
         let bare = (table.schema == home.schema).then(|| table.name.clone());
         bare.into_iter().chain([format!("{}.{}", table.schema, table.name)]).collect::<Vec<_>>()
     };
-    let tables = match (&settings.tables, &settings.table, &settings.query) {
+    let tables: Vec<Option<TableName>> = match (&settings.tables, &settings.table, &settings.query) {
         (Some(patterns), ..) => {
             let mut all = session.tables()?;
             all.retain(|table| !table.name.starts_with(super::ledger::PREFIX));
@@ -60,7 +60,7 @@ pub(crate) fn sources(
         }
         (None, None, None) => return Err(Error::job("it needs a `table`, `tables` or a `query`")),
     };
-    let readers = Pool::of_readers(server.clone(), workers);
+    let readers = Pool::of_readers(server.clone(), workers, tables.iter().flatten().cloned().collect());
     let open = |table: Option<TableName>| {
         let schema = table.as_ref().map_or(&home.schema, |table| &table.schema).clone();
         let origin = Origin {
@@ -195,6 +195,11 @@ impl Source for SqlSource {
 
     fn native(&self, column: usize) -> Option<NativeType> {
         Some(NativeType { system: self.readers.server.system(), name: self.columns[column].native.clone() })
+    }
+
+    fn remark(&self) -> Option<String> {
+        let remark = "the server gave no single snapshot to all workers, so a change made as the run began may show in only some splits";
+        self.readers.is_unaligned.swap(false, std::sync::atomic::Ordering::Relaxed).then(|| remark.into())
     }
 
     fn maximum(&self, column: usize) -> Result<Option<String>> {

@@ -67,6 +67,10 @@ impl Source for Converted {
         self.source.native(column).filter(|_| self.conversion.from[column] == self.conversion.to[column])
     }
 
+    fn remark(&self) -> Option<String> {
+        self.source.remark()
+    }
+
     fn splits(&self) -> Result<Vec<Split>> {
         self.source.splits()
     }

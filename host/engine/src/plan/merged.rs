@@ -51,6 +51,10 @@ impl Source for Merged {
             .reduce(|all, next| all.filter(|all| Some(all) == next.as_ref()))?
     }
 
+    fn remark(&self) -> Option<String> {
+        self.tables.iter().find_map(|table| table.source.remark())
+    }
+
     fn splits(&self) -> Result<Vec<Split>> {
         Ok(self.tables.iter().map(|table| table.source.splits()).collect::<Result<Vec<_>>>()?.concat())
     }

@@ -15,7 +15,7 @@ use super::resume::{Resumed, resume};
 use super::table::Table;
 use super::tally::Tally;
 use super::{Purpose, Report, Run, Status, TableReport, Task, Throttle};
-use crate::host::lock;
+use crate::host::{Level, lock};
 use crate::job::DirtyLimit;
 use crate::plan::targets::{Target, describe, targets};
 use crate::plan::{self, Programs, cursor};
@@ -296,6 +296,7 @@ impl<'a> Attempts<'a> {
             false => table.write_whole(left.into_iter().map(|(_, split)| split).collect(), host),
         };
         account(&table);
+        table.pipeline.chain.source.remark().iter().for_each(|remark| run.log.write(Level::Warn, remark));
         let sink = &*table.pipeline.sink;
         let checked = written.and_then(|()| {
             let tally = lock(&table.tally);
