@@ -37,6 +37,9 @@ fn the_files_of_a_glob_are_matched_by_name_and_cast_exactly() {
     };
     assert_eq!(read("*.parquet").succeeds().stdout, "id,v\n1,x\n2,y\n");
     assert_eq!(project.dirty()[0]["place"], "b.parquet row 2");
+    project.write("in.csv", "id,v\n007,x\n").cofferdam(&["run", "--from", "in.csv", "--to", "a0.parquet"]).succeeds();
+    read("a*.parquet").exits(1, &["`id` is string and not int64"]);
+    std::fs::remove_file(project.path("a0.parquet")).unwrap();
     read("**/*.parquet").exits(1, &["other/c.parquet does not have the columns of a.parquet"]);
 }
 

@@ -151,3 +151,42 @@ fn source_mistakes_name_their_cause() {
     read("url: 'sqlite:in.db'").exits(1, &["orders row 2001", "types: { \"n\": string }"]);
     assert!(!project.path("missing.db").exists());
 }
+
+#[test]
+fn a_value_of_another_storage_class_is_dirty_and_never_converted() {
+    let project = Project::new();
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) INSERT INTO t SELECT i, 'a', '2024-01-01 00:00:00' FROM n";
+    let odd = "INSERT INTO t VALUES ('007', 'a', NULL), (1, x'00', NULL), (1, 'a', '2024-01-01')";
+    database(&project, "in.db", &format!("CREATE TABLE t (n, name TEXT, at DATETIME); {fill}; {odd}"));
+    let outcome = project.run("source: { url: 'sqlite:in.db' }\nsink: { url: 'sqlite:out.db' }\ndirty: { limit: 3 }");
+    assert_eq!(outcome.succeeds().counts(), [2003, 0, 2000, 0, 3, 0]);
+}
+
+#[test]
+fn text_reaches_a_text_column_as_it_was_spelled() {
+    let project = Project::new();
+    database(&project, "out.db", "CREATE TABLE t (v TEXT PRIMARY KEY, flag TEXT)");
+    let csv = "v,flag\n1.10,TRUE\n1.1,false\n2,\n";
+    assert_eq!(load(&project, csv, "mode: ignore").succeeds().counts(), [3, 0, 3, 0, 0, 0]);
+    assert_eq!(content(&project, "t"), csv);
+}
+
+#[test]
+fn a_row_that_a_trigger_refuses_is_not_left_written() {
+    let project = Project::new();
+    let trigger = "CREATE TRIGGER no_twos AFTER INSERT ON t WHEN new.id = 2 BEGIN SELECT RAISE(FAIL, 'no twos'); END";
+    database(&project, "out.db", &format!("CREATE TABLE t (id INTEGER); {trigger}"));
+    assert_eq!(load(&project, "id\n1\n2\n3\n", "").succeeds().counts(), [3, 0, 2, 0, 1, 0]);
+    assert_eq!(content(&project, "t"), "id\n1\n3\n");
+}
+
+#[test]
+fn rows_that_fan_out_do_not_overwrite_each_other() {
+    let project = Project::new();
+    database(&project, "out.db", "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT)");
+    let outcome = project.write("in.csv", "id,v\n1,a b\n").run(
+        "source: { url: in.csv }\nsink: { url: 'sqlite:out.db', table: t, mode: upsert }\n\
+         transforms: [js: { code: 'export default r => r.v.split(\" \").map(v => ({ ...r, v }))' }]",
+    );
+    outcome.exits(1, &["fanned out", "`key`"]);
+}

@@ -37,6 +37,9 @@ pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path
             return Err(Error::job("a file has no keys, so its mode is insert or overwrite").at("mode"));
         }
     };
+    if settings.url.ends_with('/') {
+        return Err(Error::job(format!("{} is a folder", settings.url)).help("name a file in it").at("url"));
+    }
     let path = (settings.url != "-").then(|| base.join(&settings.url).components().collect::<PathBuf>());
     if let (Some(path), Ok(Some(pattern))) = (&path, input::pattern(&source.url, base))
         && pattern.matches_path_with(path, input::GLOB)

@@ -20,6 +20,8 @@ pub(super) struct Statements {
     pub create: Option<String>,
     pub empty_first: Option<String>,
     pub insert: String,
+    /// A trigger can refuse a row and yet leave it written, unless each has a savepoint.
+    pub has_triggers: bool,
     pub fields: Vec<Field>,
     pub affinities: Vec<Affinity>,
 }
@@ -116,7 +118,7 @@ impl Transaction {
     }
 
     fn insert(&self, connection: &Connection, batch: &Batch) -> rusqlite::Result<Written> {
-        let Statements { insert, fields, affinities, .. } = &self.statements;
+        let Statements { insert, has_triggers, fields, affinities, .. } = &self.statements;
         let (columns, mut insert) = (batch.views(fields), connection.prepare_cached(insert)?);
         let (mut written, mut text) = (Written::default(), Vec::new());
         'rows: for row in 0..batch.rows {
@@ -132,14 +134,18 @@ impl Transaction {
             }
             let is_about_row =
                 |code| matches!(code, ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig);
+            let around = |sql| if *has_triggers { connection.execute_batch(sql) } else { Ok(()) };
+            around("SAVEPOINT one_row")?;
             match insert.raw_execute() {
                 Ok(changed) => written.ignored += u64::from(changed == 0),
                 // A trigger can end the whole transaction over one row.
                 Err(error) if error.sqlite_error_code().is_some_and(is_about_row) && !connection.is_autocommit() => {
-                    refuse(error.to_string())
+                    around("ROLLBACK TO one_row")?;
+                    refuse(error.to_string());
                 }
                 Err(error) => return Err(error),
             }
+            around("RELEASE one_row")?;
         }
         Ok(written)
     }

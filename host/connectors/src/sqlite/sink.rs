@@ -136,9 +136,22 @@ impl Sink for SqliteSink {
         };
         rehearse()
             .map_err(|error| Error::job(format!("cannot write the table {}: {error}", self.table)).at("table"))?;
+        let kinds = |connection: Connection| {
+            let mut select = connection.prepare("SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE")?;
+            select.query_map([&self.table], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
+        };
+        let kinds =
+            self.existing().and_then(|found| found.map_or(Ok(Vec::new()), kinds)).context(|| self.cannot_write())?;
+        if kinds.iter().any(|kind| kind == "view") {
+            return Err(
+                Error::job(format!("{} is a view, so what is written to it cannot be counted", self.table)).at("table")
+            );
+        }
+        let has_triggers = kinds.iter().any(|kind| kind == "trigger");
         let empty_first =
             (self.mode == Mode::Overwrite && create.is_none()).then(|| format!("DELETE FROM {}", quote(&self.table)));
-        self.planned = Some(Statements { create, empty_first, insert, fields: fields.clone(), affinities });
+        self.planned =
+            Some(Statements { create, empty_first, insert, has_triggers, fields: fields.clone(), affinities });
         self.planned_key = if key.is_empty() { own_key } else { key };
         Ok(fields)
     }

@@ -28,6 +28,8 @@ struct SqliteSource {
     origin: Origin,
     query: String,
     fields: Vec<Field>,
+    /// For each field, whether the job chose its type, and so asked for values to be converted.
+    chosen: Vec<bool>,
     key: Vec<String>,
     /// The sink writes the same file, and could not while this reads it.
     is_also_written: bool,
@@ -36,7 +38,8 @@ struct SqliteSource {
 pub(crate) fn sources(settings: &SourceSettings, path: &Path, is_also_written: bool) -> Result<Vec<SourceTable>> {
     allow_only(settings, "SQLite", &["table", "tables", "query", "where", "types"])?;
     let unreadable = |error: rusqlite::Error| Error::job(format!("cannot read {}: {error}", path.display())).at("url");
-    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(unreadable)?;
+    // Where the file may be written, this lets SQLite undo what a killed writer left in it.
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(unreadable)?;
     let tables = tables(&connection).map_err(unreadable)?;
     let chosen = match &settings.tables {
         Some(patterns) => {
@@ -87,7 +90,20 @@ fn source(settings: &SourceSettings, path: &Path, connection: &Connection, table
     let origin =
         Origin { datasource: database.clone(), database, schema: Some("main".into()), table, ..Origin::default() };
     let key = primary_key(&columns);
-    Ok(SqliteSource { path: path.to_owned(), name: name.into(), origin, query, fields, key, is_also_written: false })
+    let chosen = fields
+        .iter()
+        .map(|field| settings.types.as_ref().is_some_and(|types| types.contains_key(&field.name)))
+        .collect();
+    Ok(SqliteSource {
+        path: path.to_owned(),
+        name: name.into(),
+        origin,
+        query,
+        fields,
+        chosen,
+        key,
+        is_also_written: false,
+    })
 }
 
 /// SQLite's own words, without the statement, which may hold a secret.
@@ -144,15 +160,30 @@ fn sample(connection: &Connection, query: &str) -> rusqlite::Result<Vec<Field>> 
         .collect())
 }
 
+/// Whether a column of `ty` takes `cell` and gives it back with its storage class and spelling.
 fn holds(ty: &Type, cell: ValueRef<'_>) -> bool {
-    let mut builder = Builder::new(ty);
-    push(&mut builder, cell).is_ok()
-        && match (cell, ty) {
-            (ValueRef::Text(_), Type::Int64 | Type::Float64 | Type::Bool) => false,
-            (ValueRef::Text(text), _) => *ty == Type::Binary || builder.finish().get(0).to_string().as_bytes() == text,
-            (ValueRef::Real(_), Type::Int64) | (ValueRef::Blob(_), Type::String | Type::Json) => false,
-            _ => true,
+    keeps_form(ty, cell) && push(&mut Builder::new(ty), cell).is_ok()
+}
+
+/// The same, for a cell that is known to fit.
+fn keeps_form(ty: &Type, cell: ValueRef<'_>) -> bool {
+    match (cell, ty) {
+        (ValueRef::Null, _) | (ValueRef::Text(_), Type::String | Type::Json) | (ValueRef::Blob(_), Type::Binary) => {
+            true
         }
+        (ValueRef::Integer(_), Type::Int64 | Type::Bool) => true,
+        (ValueRef::Integer(_) | ValueRef::Real(_), Type::Float64 | Type::Decimal { .. } | Type::Json) => true,
+        (
+            ValueRef::Text([_, _, _, _, b'-', _, _, b'-', _, _, b' ', _, _, b':', _, _, b':', _, b'0'..=b'9']),
+            Type::Timestamp(_),
+        ) => true,
+        (ValueRef::Text(_), Type::Int64 | Type::Float64 | Type::Bool | Type::Binary) => false,
+        (ValueRef::Text(text), _) => {
+            let mut builder = Builder::new(ty);
+            push(&mut builder, cell).is_ok() && builder.finish().get(0).to_string().as_bytes() == text
+        }
+        _ => false,
+    }
 }
 
 fn size(cell: ValueRef<'_>) -> usize {
@@ -284,7 +315,18 @@ impl SqliteSource {
             if *bytes > limit {
                 return Err(format!("the row is larger than the limit of {} MiB", MAX_ROW_BYTES >> 20));
             }
-            push(builder, cell).map_err(|misfit| {
+            let changed = || {
+                Misfit(
+                    format!(
+                        "{} is not stored like the {} values before it",
+                        excerpt(&value(cell).to_string()),
+                        field.ty
+                    )
+                    .into(),
+                )
+            };
+            let is_kept = self.chosen[at] || keeps_form(&field.ty, cell);
+            push(builder, cell).and_then(|()| if is_kept { Ok(()) } else { Err(changed()) }).map_err(|misfit| {
                 let wider = if matches!(value(cell), Value::Binary(_)) { "binary" } else { "string" };
                 format!(
                     "column `{}`: {misfit}; to read it, give the source `types: {{ {}: {wider} }}`",

@@ -149,7 +149,9 @@ impl Params {
                 if matches!(path, ["transforms", _, "http", "secrets", ..]) {
                     self.credentials.extend(filled.names);
                 }
-                *text = filled.text;
+                let in_home =
+                    filled.text.strip_prefix("~/").filter(|_| syntax == Syntax::Url).zip(std::env::home_dir());
+                *text = in_home.map(|(rest, home)| home.join(rest).display().to_string()).unwrap_or(filled.text);
                 Ok(())
             }
         }

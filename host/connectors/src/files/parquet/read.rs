@@ -28,6 +28,8 @@ struct ParquetSource {
     files: Vec<InputFile>,
     first: Arc<Opened>,
     fields: Arc<[Field]>,
+    /// The columns whose type the job chose.
+    chosen: Vec<String>,
 }
 
 /// A file whose footer has been read.
@@ -60,7 +62,8 @@ pub(in crate::files) fn source(settings: &SourceSettings, files: Vec<InputFile>)
         }
         fields[at].ty = ty.clone();
     }
-    Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into() }))
+    let chosen = settings.types.iter().flatten().map(|(name, _)| name.clone()).collect();
+    Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into(), chosen }))
 }
 
 impl Opened {
@@ -154,7 +157,18 @@ impl Source for ParquetSource {
         let differs = |why: String| {
             Error::fatal(format!("{} does not have the columns of {}: {why}", file.name, self.first.name))
         };
-        file.stored.iter().try_for_each(|field| Field::find(&self.fields, &field.name).map(drop)).map_err(differs)?;
+        // A number stays the same number in another numeric type, but the text `007` would not stay.
+        let agrees = |found: &Field| match &self.fields[Field::find(&self.fields, &found.name)?] {
+            Field { ty, .. }
+                if *ty == found.ty || (ty.is_number() && found.ty.is_number()) || self.chosen.contains(&found.name) =>
+            {
+                Ok(())
+            }
+            Field { name, ty, .. } => {
+                Err(format!("`{name}` is {} and not {ty}; choose one in the source's `types`", found.ty))
+            }
+        };
+        file.stored.iter().try_for_each(agrees).map_err(differs)?;
         let positions = self
             .fields
             .iter()
