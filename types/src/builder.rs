@@ -115,6 +115,26 @@ impl Builder {
         match (value, &self.ty) {
             (Value::String(text), _) | (Value::Json(text), Type::Json | Type::String) => self.push_text(&text),
             (Value::Json(json), _) => self.push_json(&json),
+            // A large float prints as the fewest digits that tell it from others, which are another integer.
+            (Value::Float32(value), ty) if ty.integer_range().is_some() && value.fract() == 0.0 => {
+                self.convert(Value::Float(value.into()))
+            }
+            (Value::Float(value), ty) if ty.integer_range().is_some() && value.fract() == 0.0 => {
+                if self.put_integer(value as i128) {
+                    Ok(())
+                } else {
+                    Err(Misfit::of(&Value::Float(value).to_string(), &self.ty))
+                }
+            }
+            (Value::Int(value), Type::Float32 | Type::Float64) => self.integer_as_float(value.into()),
+            (Value::UInt(value), Type::Float32 | Type::Float64) => self.integer_as_float(value.into()),
+            (Value::Float(value), Type::Float32) if f64::from(value as f32) == value => self.push(value as f32),
+            (value @ (Value::Float(_) | Value::Decimal(_)), Type::Float32 | Type::Float64) => {
+                let text = value.to_string();
+                let is_float = if self.ty == Type::Float32 { number::is_float::<f32> } else { number::is_float::<f64> };
+                if is_float(&text) { self.push_text(&text) } else { Err(Misfit::of(&text, &self.ty)) }
+            }
+            (Value::Bool(value), ty) if ty.is_number() => self.push(i64::from(value)),
             (Value::List(items), Type::List(_) | Type::Vector(_)) => {
                 self.push_items(items.into_iter(), |item, value| item.push(value))
             }
@@ -140,6 +160,14 @@ impl Builder {
                 self.push_text(&String::from_utf8_lossy(&text))
             }
         }
+    }
+
+    fn integer_as_float(&mut self, value: i128) -> Result<(), Misfit> {
+        let pushed = match self.ty {
+            Type::Float32 => value as f32 as i128 == value && self.put((value as f32).to_le_bytes()),
+            _ => value as f64 as i128 == value && self.put((value as f64).to_le_bytes()),
+        };
+        if pushed { Ok(()) } else { Err(Misfit::of(&value.to_string(), &self.ty)) }
     }
 
     /// Appends the value that `text` stands for; see [`Value::write_text`]. It is never NULL.

@@ -40,22 +40,24 @@ impl Decimal {
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        let whole = whole.trim_start_matches('0');
-        let room = usize::from(Self::MAX_DIGITS).saturating_sub(whole.len());
-        let fraction = fraction.get(..fraction.trim_end_matches('0').len().max(room.min(fraction.len())))?;
+        let written = || whole.bytes().chain(fraction.bytes());
+        let count = (whole.len() + fraction.len()) as i64;
+        let significant = count - written().take_while(|digit| *digit == b'0').count() as i64;
+        let scale = fraction.len() as i64 - exponent;
+        // Zeros at the end make way for what would not fit otherwise.
+        let dropped = (significant.max(scale) - i64::from(Self::MAX_DIGITS)).clamp(0, scale.max(0));
+        let kept = (count - dropped).max(0) as usize;
+        written().skip(kept).all(|digit| digit == b'0').then_some(())?;
         let limit = Self::power_of_ten(Self::MAX_DIGITS - 1);
         let mut units = I256::ZERO;
-        let mut scale = fraction.len() as i64 - exponent;
-        let padding = std::iter::repeat_n(b'0', (-scale).max(0) as usize);
-        for digit in whole.bytes().chain(fraction.bytes()).chain(padding) {
+        for digit in written().take(kept).chain(std::iter::repeat_n(b'0', (-scale).max(0) as usize)) {
             if !digit.is_ascii_digit() || units >= limit {
                 return None;
             }
             units = units * 10 + I256::from(digit - b'0');
         }
-        scale = scale.max(0);
         let units = if mantissa.starts_with('-') { -units } else { units };
-        (scale <= Self::MAX_DIGITS.into()).then_some(Self { units, scale: scale as u8 })
+        Some(Self { units, scale: (scale - dropped).max(0) as u8 })
     }
 
     /// The same number with another scale, unless that would change it or overflow.

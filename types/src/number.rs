@@ -105,6 +105,16 @@ where
     same.then_some(value)
 }
 
+/// Whether `text` is the nearest float's exact value, or the digits that it prints as. [`float`] also
+/// takes the roundings in between, since that is how other programs print floats.
+pub(crate) fn is_float<F: fast_float2::FastFloat + zmij::Float + Into<f64> + Copy>(text: &str) -> bool {
+    let written = significant(text);
+    fast_float2::parse::<F, _>(text).is_ok_and(|value| {
+        written == significant(zmij::Buffer::new().format(value))
+            || written == significant(&format!("{:.800e}", value.into()))
+    })
+}
+
 /// The digits of a number without its sign, point, exponent and outer zeros.
 fn significant(text: &str) -> String {
     let mantissa = text.split(['e', 'E']).next().unwrap_or(text);

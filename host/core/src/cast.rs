@@ -55,7 +55,6 @@ pub fn cast_is_lossless(from: &Type, to: &Type) -> bool {
         (T::Binary | T::Opaque(_), _) => matches!(to, T::Binary | T::Json),
         (T::String, _) => *to == T::Binary,
         (_, T::String | T::Json) | (T::Float32, T::Float64) | (T::Time(Unit::Micros), T::Time(_)) => true,
-        (T::Date, T::Timestamp(Unit::Micros)) => true,
         (T::Bool, _) => to.integer_range().is_some(),
         (T::List(from), T::List(to)) => cast_is_lossless(from, to),
         (_, T::Decimal { precision, scale }) => {

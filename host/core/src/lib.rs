@@ -6,6 +6,8 @@ mod cast;
 mod error;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use arrays::{arrow_type, to_arrow, view};
 pub use batch::Batch;
