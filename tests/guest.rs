@@ -48,6 +48,7 @@ pub const SCRATCH: u32 = 256;
 const DATA: u32 = 1024;
 
 /// The cases of `data-type`.
+pub const BOOLEAN: u32 = 0;
 pub const UTF8: u32 = 12;
 pub const BINARY: u32 = 13;
 pub const LIST: u32 = 20;

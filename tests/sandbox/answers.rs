@@ -1,5 +1,5 @@
 use super::{job, project, refused};
-use crate::guest::{COLUMNS, Guest, LIST, ORIGIN, REJECTED, SCRATCH, UTF8, store};
+use crate::guest::{BOOLEAN, COLUMNS, Guest, LIST, ORIGIN, REJECTED, SCRATCH, UTF8, store};
 
 #[track_caller]
 fn invalid(answer: impl FnOnce(&mut Guest) -> String, words: &str) {
@@ -53,6 +53,17 @@ fn many_lists_over_the_same_bytes_count_in_full() {
     let amplifier = Guest::with(|guest| {
         let arrays = guest.list(&[[0, 0, 0, 0, 0, 0, 1 << 20]; 1000]);
         guest.process = format!("(drop (memory.grow (i32.const 16))) {}", store(COLUMNS, &guest.list(&[arrays; 1000])));
+    });
+    refused(amplifier, "limits: { output: 8MiB }", 1, &["output limit of 8.0 MiB", "limits.output"]);
+}
+
+#[test]
+fn bits_count_as_the_values_that_they_stand_for() {
+    let amplifier = Guest::with(|guest| {
+        guest.writes = vec![("flags".into(), LIST), ("item".into(), BOOLEAN)];
+        let [offsets, _] = guest.list(&[[0], [1 << 23], [1 << 23]]);
+        let arrays = guest.list(&[[2, 0, 0, offsets, 3, 0, 0], [1 << 23, 0, 0, 0, 0, 1 << 16, 1 << 20]]);
+        guest.process = format!("(drop (memory.grow (i32.const 16))) {}", store(COLUMNS, &guest.list(&[arrays])));
     });
     refused(amplifier, "limits: { output: 8MiB }", 1, &["output limit of 8.0 MiB", "limits.output"]);
 }

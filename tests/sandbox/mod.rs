@@ -1,10 +1,12 @@
 //! Every kind of misbehaviour ends in a message that names the node, and spoils nothing else.
 
 mod answers;
+mod http;
 mod isolation;
 mod loading;
 mod narrowing;
 mod resources;
+mod seeded;
 
 use crate::guest::Guest;
 use crate::project::{Outcome, Project};

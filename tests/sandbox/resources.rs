@@ -53,6 +53,18 @@ fn memories_and_tables_are_counted() {
 }
 
 #[test]
+fn a_large_module_cannot_be_instantiated_many_times_over() {
+    let globals = "(global (mut i32) (i32.const 0))".repeat(20_000);
+    let copies = "(core instance (instantiate $large))".repeat(900);
+    let nested = wat::parse_str(format!("(component (component (core module $large {globals}) {copies}))")).unwrap();
+    // The guest's own component 0 wraps its exports. After it go the section above, and one that instantiates it.
+    let guest = cofferdam_sandbox::componentize(Guest::new().build()).unwrap();
+    let project = project(Guest::new());
+    project.write("node.wasm", [&guest, &nested[8..], &[5, 4, 1, 0, 1, 0]].concat());
+    project.run(&job("", "")).exits(2, &["node suspect", "instance count too high"]);
+}
+
+#[test]
 fn traps_and_exits_are_named() {
     refused(Guest::processing("unreachable"), "", 1, &["in.csv line 2", "it trapped", "unreachable"]);
     refused(Guest::processing("(drop (i32.load (i32.const -4)))"), "", 1, &["out of bounds"]);

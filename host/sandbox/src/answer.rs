@@ -1,7 +1,7 @@
 //! Checks what a node returned, before anything else reads it.
 
 use arrow_array::{Array, ArrayRef};
-use cofferdam_core::types::{Buffers, NodePlan};
+use cofferdam_core::types::{Buffers, NodePlan, flatten};
 use cofferdam_core::{Column, Field, Rejection, to_arrow};
 
 use crate::printable;
@@ -25,6 +25,14 @@ pub struct Answer {
 }
 
 impl RawAnswer {
+    /// Roughly what the values take once each stands alone with its name, as in JSON. One bit of a
+    /// boolean in a list of structs can stand for a kilobyte.
+    pub(crate) fn spelled_out(&self, plan: &NodePlan) -> usize {
+        let arrays =
+            plan.writes.chunks(1).zip(&self.columns).flat_map(|(field, arrays)| flatten(field).into_iter().zip(arrays));
+        arrays.map(|(field, array)| array.len * (field.name.len() + 4)).sum()
+    }
+
     /// `input` is the columns that the node may see, and `rows` the rows that it was given.
     pub fn check(self, plan: &NodePlan, input: &[Field], rows: usize) -> Result<Answer, String> {
         let Self { columns, origin, mut rejected } = self;

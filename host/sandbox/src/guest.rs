@@ -78,7 +78,7 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
 
-        let memory = MemoryMeter { limit: node.limits.memory, used: 0 };
+        let memory = MemoryMeter { limit: node.limits.memory, used: 0, max_instances: node.program.max_instances };
         let guest = Self {
             wasi: wasi.build(),
             table,

@@ -8,6 +8,7 @@ mod command;
 mod compile;
 mod component;
 mod fault;
+mod footprint;
 mod guest;
 mod http;
 mod limits;

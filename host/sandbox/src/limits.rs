@@ -43,7 +43,6 @@ impl Default for Limits {
 pub(crate) const MAX_HANDLES: usize = 1000;
 const MAX_MEMORIES: usize = 16;
 const MAX_TABLES: usize = 32;
-const MAX_INSTANCES: usize = 1000;
 pub(crate) const MAX_RANDOM_BYTES: u64 = 1 << 20;
 /// Enough that QuickJS reports runaway recursion itself, with the script's line.
 pub(crate) const STACK_BYTES: usize = 1 << 20;
@@ -69,6 +68,7 @@ impl Limits {
 pub(crate) struct MemoryMeter {
     pub limit: usize,
     pub used: usize,
+    pub max_instances: usize,
 }
 
 impl MemoryMeter {
@@ -97,7 +97,7 @@ impl wasmtime::ResourceLimiter for MemoryMeter {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES
+        self.max_instances
     }
 
     fn tables(&self) -> usize {

@@ -128,6 +128,7 @@ impl Instance<'_> {
     /// `columns` are those that the plan reads.
     pub fn process(&mut self, rows: usize, columns: &[Column<'_>]) -> Result<Answer, Fault> {
         let Node { shared, plan, .. } = self.node;
+        let was_used = self.is_used();
         let mut call = || {
             let (answer, memory) = match shared.program.kind {
                 ProgramKind::Command => command::process(shared, plan, rows, columns)?,
@@ -137,13 +138,19 @@ impl Instance<'_> {
                 }
             };
             self.node.peak_memory.fetch_max(memory, Relaxed);
+            if answer.spelled_out(plan) > shared.limits.output {
+                return Err(shared.limits.output_fault());
+            }
             answer.check(plan, &shared.input, rows).map_err(Fault::bad_answer)
         };
         let answer = call();
         self.calls += 1;
+        // A single row gets a second try only where earlier rows may have spoilt the instance.
+        let is_tried_again =
+            |fault: &Fault| rows > 1 || (was_used && matches!(fault.cause, Cause::Memory | Cause::Failed));
+        lock(&self.replies).end_call(answer.as_ref().is_err_and(is_tried_again));
         if answer.is_err() {
             self.running = None;
-            lock(&self.replies).replay();
         } else if shared.program.leaks_results {
             // A new instance costs a few milliseconds. This keeps the leak to a small part of the limit.
             self.running.take_if(|running| running.returned > shared.limits.memory / 8);

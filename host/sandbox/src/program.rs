@@ -13,6 +13,7 @@ use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use crate::cache::Cache;
 use crate::component::bindings::Transform;
+use crate::footprint::{MAX_INSTANCES, instances_that_fit};
 use crate::guest::Guest;
 use crate::limits::bytes;
 use crate::{Limits, compile, printable};
@@ -43,6 +44,8 @@ pub struct Program {
     pub kind: ProgramKind,
     /// It never frees the bytes that it returns.
     pub(crate) leaks_results: bool,
+    /// Of core modules, in one store.
+    pub(crate) max_instances: usize,
     pub(crate) ready: InstancePre<Guest>,
     pub(crate) runtime: Arc<tokio::runtime::Runtime>,
 }
@@ -85,7 +88,8 @@ impl Sandbox {
         if !wasm.starts_with(b"\0asm") {
             return Err(Error::job("it is not a WebAssembly binary"));
         }
-        self.cached(wasm, || compile::compile_apart(&self.compiler, wasm, limits, stop))
+        let program = self.cached(wasm, || compile::compile_apart(&self.compiler, wasm, limits, stop))?;
+        Ok(Program { max_instances: instances_that_fit(wasm), ..program })
     }
 
     /// Loads one of cofferdam's own components, given compressed with zstd. It runs like any
@@ -137,7 +141,7 @@ impl Sandbox {
         })?;
         // That is a fault of componentize-py's runtime, which leaves an interface of this name behind.
         let leaks_results = ty.get_export(&self.engine, "exports").is_some();
-        Ok(Program { kind, leaks_results, ready, runtime: self.runtime.clone() })
+        Ok(Program { kind, leaks_results, max_instances: MAX_INSTANCES, ready, runtime: self.runtime.clone() })
     }
 }
 

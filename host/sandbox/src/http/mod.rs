@@ -2,6 +2,7 @@
 
 mod client;
 mod policy;
+mod replies;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -14,6 +15,7 @@ use cofferdam_core::types::{excerpt, no_such};
 use cofferdam_core::{Context, Result};
 use futures_util::StreamExt;
 pub use policy::Origin;
+pub(crate) use replies::Replies;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Method, Url};
 use tokio::sync::Semaphore;
@@ -46,11 +48,25 @@ pub struct Secret {
     pub value: String,
 }
 
+impl Secret {
+    fn shows_in(&self, text: &[u8]) -> bool {
+        // Of `Bearer abc`, the part that matters is the last.
+        let token = self.value.split_whitespace().last();
+        // JSON, URLs and HTML escape the punctuation of a token, and leave what lies between.
+        let runs = self.value.split(|c: char| !c.is_ascii_alphanumeric());
+        let unescaped = runs.max_by_key(|run| run.len()).filter(|run| run.len() >= 16);
+        token.into_iter().chain(unescaped).any(|part| memchr::memmem::find(text, part.as_bytes()).is_some())
+    }
+}
+
 /// Headers that would change where a request goes, how it is framed, or let a secret's echo come
 /// back in a form that cannot be recognised.
 const HOST_HEADERS: [&str; 7] =
     ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "accept-encoding"];
 const METHODS: [Method; 6] = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+/// Servers take far less.
+const MAX_HEAD_BYTES: usize = 256 << 10;
+const MAX_HEADERS: usize = 100;
 
 type Reply = Result<Response, String>;
 
@@ -59,20 +75,6 @@ pub(crate) struct Gateway {
     client: reqwest::Client,
     calls: AtomicU64,
     slots: Semaphore,
-}
-
-/// The replies of one batch. When its rows are tried again, they are not paid for twice.
-#[derive(Default)]
-pub(crate) struct Replies {
-    by_request: HashMap<String, Reply>,
-    bytes: usize,
-    replaying: bool,
-}
-
-impl Replies {
-    pub fn replay(&mut self) {
-        self.replaying = true;
-    }
 }
 
 pub(crate) async fn send(
@@ -88,11 +90,11 @@ pub(crate) async fn send(
         ));
     };
     let one = |request: Request| async move {
-        let key = key(&request);
-        if let Some(reply) = Some(lock(replies))
-            .filter(|replies| replies.replaying)
-            .and_then(|replies| replies.by_request.get(&key).cloned())
-        {
+        if let Err(refusal) = gateway.check_size(&request) {
+            return Ok(Err(refusal));
+        }
+        let key = replies::key(&request);
+        if let Some(reply) = lock(replies).reuse(&key) {
             return Ok(reply);
         }
         let request = match gateway.admit(request) {
@@ -107,11 +109,7 @@ pub(crate) async fn send(
         }
         lock(stopwatch).pause();
         let reply = gateway.call(request).await;
-        let mut replies = lock(replies);
-        if replies.bytes + size(&reply) <= node.limits.output {
-            replies.bytes += size(&reply);
-            replies.by_request.insert(key, reply.clone());
-        }
+        lock(replies).keep(key, &reply, node.limits.output);
         Ok(reply)
     };
     let mut pending = futures_util::stream::iter(requests).map(one).buffered(gateway.grant.concurrency);
@@ -127,11 +125,6 @@ pub(crate) async fn send(
     stopwatch.pause();
     stopwatch.resume();
     Ok(answers)
-}
-
-fn key(Request { method, url, headers, body, secret }: &Request) -> String {
-    let headers: Vec<_> = headers.iter().map(|header| (&header.name, &header.value)).collect();
-    crate::digest(format!("{:?}", (method, url, headers, crate::digest(body), secret)).as_bytes())
 }
 
 fn size(reply: &Reply) -> usize {
@@ -152,6 +145,17 @@ impl Gateway {
         format!("the {what} is larger than {} (raise `http.size`)", bytes(self.grant.size))
     }
 
+    fn check_size(&self, Request { method, url, headers, body, secret }: &Request) -> Result<(), String> {
+        let texts = headers.iter().flat_map(|header| [&header.name, &header.value]).chain([method, url]).chain(secret);
+        if headers.len() > MAX_HEADERS || texts.map(String::len).sum::<usize>() > MAX_HEAD_BYTES {
+            let limit = bytes(MAX_HEAD_BYTES);
+            return Err(format!(
+                "the request's URL and headers are past the fixed limit of {limit} or {MAX_HEADERS} headers"
+            ));
+        }
+        if body.len() > self.grant.size { Err(self.too_large("request")) } else { Ok(()) }
+    }
+
     /// The request to make, or why it is refused.
     fn admit(&self, request: Request) -> Result<reqwest::Request, String> {
         let url =
@@ -164,9 +168,6 @@ impl Gateway {
             method.ok_or_else(|| format!("the method {} is not allowed", excerpt(&request.method)))?,
             url,
         );
-        if request.body.len() > self.grant.size || request.headers.len() > 100 {
-            return Err(self.too_large("request"));
-        }
         let parse = |name: &str, value: &str| {
             let header = HeaderName::try_from(name).ok().filter(|name| !HOST_HEADERS.contains(&name.as_str()));
             header
@@ -213,10 +214,8 @@ impl Gateway {
         let body =
             client::body(response, self.grant.size).await.map_err(failed)?.ok_or_else(|| self.too_large("reply"))?;
         for (name, secret) in &self.grant.secrets {
-            // Of `Bearer abc`, the part that matters is the last.
-            let token = secret.value.split_whitespace().last().unwrap_or_default().as_bytes();
             let mut texts = headers.iter().map(|header| header.value.as_bytes()).chain([&*body]);
-            if !token.is_empty() && texts.any(|text| memchr::memmem::find(text, token).is_some()) {
+            if texts.any(|text| secret.shows_in(text)) {
                 return Err(format!("the reply was withheld, because it holds the secret `{name}`"));
             }
         }
