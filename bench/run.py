@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import functions
 import inputs
 from inputs import FOLDER, HERE, ROWS
 from peer import Work
@@ -100,6 +101,11 @@ def scripts(rounds: int) -> None:
         print(f"- {each.name}: {ROWS / node_seconds(each):,.0f} rows/s a core in the node")
 
 
+def rust(rounds: int) -> None:
+    work: Work = {"source": inputs.tickets(), "types": TYPES}
+    functions.compare(cofferdam(work, nodes=[{"wasm": {"path": "words.wasm"}}], concurrency=1), work["source"], rounds)
+
+
 CASES: dict[str, Callable[[int], None]] = {
     "scrub": against_peers("Scrub", scrub),
     "inferred": against_peers("Scrub, types inferred", lambda: {"source": inputs.tickets(), "rules": SCRUB}),
@@ -146,6 +152,7 @@ CASES: dict[str, Callable[[int], None]] = {
     "identity": identity,
     "large": large,
     "scripts": scripts,
+    "rust": rust,
 }
 
 

@@ -1,6 +1,7 @@
 //! Builds what the benchmark needs, and hands over to `bench/run.py`.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -16,5 +17,23 @@ pub fn run(arguments: &[String]) -> Result<()> {
     for node in ["identity", "words"] {
         fs::write(folder.join(format!("{node}.wasm")), components::build(&root(), &format!("bench-{node}"))?)?;
     }
+    let mut cases = arguments.iter().filter(|argument| argument.starts_with(char::is_alphabetic)).peekable();
+    if cases.peek().is_none() || cases.any(|case| case == "rust") {
+        build_peers(&folder)?;
+    }
     crate::run(without_own_package(&mut Command::new(python)).arg(root().join("bench/run.py")).args(arguments))
+}
+
+/// These take minutes, and only the case `rust` needs them. Their guests get the compiler and the
+/// flags that nodes get.
+fn build_peers(folder: &Path) -> Result<()> {
+    let peers = root().join("bench/peers");
+    for (package, profile) in [("bench-peers", "release"), ("arrow-udf-host", "runtime")] {
+        let build = ["build", "--locked", "--package", package, "--profile", profile, "--target-dir"];
+        crate::run(cargo().current_dir(&peers).args(build).arg(folder.join("peers")))?;
+    }
+    for guest in ["arrow-udf-words", "extism-words"] {
+        fs::write(folder.join(format!("{guest}.wasm")), components::build_module(&peers, guest)?)?;
+    }
+    Ok(())
 }

@@ -82,6 +82,10 @@ fn files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
 
 /// Builds a package of the workspace in `workspace` as a component.
 pub fn build(workspace: &Path, package: &str) -> Result<Vec<u8>> {
+    wit_component::ComponentEncoder::default().module(&build_module(workspace, package)?)?.validate(true).encode()
+}
+
+pub fn build_module(workspace: &Path, package: &str) -> Result<Vec<u8>> {
     let (tools, target) = (Tools::install()?, root().join("target/guest"));
     let home = std::env::var_os("CARGO_HOME")
         .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cargo"), PathBuf::from);
@@ -99,6 +103,5 @@ pub fn build(workspace: &Path, package: &str) -> Result<Vec<u8>> {
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env("CC_wasm32_unknown_unknown", tools.program("clang-19"))
         .env("AR_wasm32_unknown_unknown", tools.program("llvm-ar")))?;
-    let module = fs::read(target.join(TARGET).join("guest").join(format!("{}.wasm", package.replace('-', "_"))))?;
-    wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()
+    Ok(fs::read(target.join(TARGET).join("guest").join(format!("{}.wasm", package.replace('-', "_"))))?)
 }
