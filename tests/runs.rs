@@ -83,7 +83,9 @@ fn a_file_is_replaced_only_on_request_and_only_by_a_whole_one() {
     let project = Project::new();
     project.write("in.csv", "n\n1\n").write("out.csv", "old");
     std::fs::set_permissions(project.path("out.csv"), std::fs::Permissions::from_mode(0o640)).unwrap();
-    project.cofferdam(&["run", "--from", "in.csv", "--to", "out.csv"]).exits(2, &["already exists", "--mode overwrite"]);
+    project
+        .cofferdam(&["run", "--from", "in.csv", "--to", "out.csv"])
+        .exits(2, &["already exists", "--mode overwrite"]);
     project
         .run("source: { url: in.csv, types: { n: date } }\nsink: { url: out.csv, mode: overwrite }")
         .exits(1, &["does not fit date"]);

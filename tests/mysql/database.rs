@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::project::Outcome;
 
 /// Its statements run in UTC, and a backslash in a string is plain text.
-const SESSION: &str = "SET time_zone = '+00:00', \
+const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', \
     sql_mode = 'STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES' \
     /*!80003 , cte_max_recursion_depth = 10000000 */ /*M! , max_recursive_iterations = 10000000 */";
 

@@ -97,11 +97,8 @@ impl Decoder {
             Wire::MYSQL_TYPE_LONGLONG => numbers!(i64, u64),
             Wire::MYSQL_TYPE_FLOAT => numbers!(f32),
             Wire::MYSQL_TYPE_DOUBLE => numbers!(f64),
-            // A stored BIT is sent as its bytes, and a computed one, such as MAX(flags), as digits.
-            Wire::MYSQL_TYPE_BIT if !flags.contains(ColumnFlags::BINARY_FLAG) => {
-                progress.each(at, field, take_string, |builder, bytes| {
-                    push(builder, bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)).into())
-                })
+            Wire::MYSQL_TYPE_BIT => {
+                progress.each(at, field, take_string, |builder, sent| push_bits(builder, &self.described[at], sent))
             }
             Wire::MYSQL_TYPE_TIME => progress.each(at, field, take_padded::<12>, |builder, time| {
                 let [is_negative, a, b, c, d, clock @ ..] = time;
@@ -147,6 +144,22 @@ impl Decoder {
                 _ => Value::Date(number as i32),
             },
         )
+    }
+}
+
+/// A stored BIT is sent as its bytes. A computed one comes as bytes or as digits, and nothing says which.
+fn push_bits(builder: &mut Builder, column: &Described, sent: &[u8]) -> Result<(), Box<Unfit>> {
+    let width = column.column_length();
+    let fits = |bits: &u64| bits.unbounded_shr(width) == 0;
+    let as_bytes = sent.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+    if !column.org_table_ref().is_empty() {
+        return push(builder, as_bytes.into());
+    }
+    let as_bytes = Some(as_bytes).filter(|bits| sent.len() == width.div_ceil(8) as usize && fits(bits));
+    let as_digits = str::from_utf8(sent).ok().and_then(|digits| digits.parse().ok()).filter(fits);
+    match as_bytes.xor(as_digits) {
+        Some(bits) => push(builder, bits.into()),
+        None => Err(unfit(&sent.into(), Misfit("a computed BIT is ambiguous; add `+ 0` to its expression".into()))),
     }
 }
 

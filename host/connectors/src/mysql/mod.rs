@@ -18,6 +18,7 @@ mod write;
 mod zero_date;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use cofferdam_core::{Batch, Field, NativeType, Result};
 
@@ -28,6 +29,7 @@ use self::session::MysqlSession;
 use crate::sql::driver::{Encoded, Server, Session, SqlColumn, TableName, Target};
 
 const SYSTEM: &str = "mysql";
+const LOCK_WAIT: Duration = Duration::from_millis(1500);
 
 struct Mysql {
     options: Options,
@@ -57,23 +59,23 @@ impl Mysql {
         self.dialect.get().cloned().unwrap_or_default()
     }
 
-    /// A session that keeps writers off `tables` for as long as it lasts, if it can be had within a
-    /// second. `FLUSH TABLES WITH READ LOCK` would not do: even after it has timed out, it stalls
+    /// A session that keeps writers off `tables` for as long as it lasts, if it can be had within
+    /// [`LOCK_WAIT`]. `FLUSH TABLES WITH READ LOCK` would not do: even after it has timed out, it stalls
     /// each table until the longest query on it ends.
     fn lock(&self, tables: &[TableName]) -> Result<Option<MysqlSession>> {
         let list: Vec<_> = tables.iter().map(|table| format!("{} READ", quote_table(table))).collect();
         let mut session = self.open()?;
-        // The timeout holds for each table, so MariaDB's limit on the statement caps their sum.
-        // The server also ends the lock if this process should stop while it holds it.
-        let sql = format!(
-            "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2; LOCK TABLES {}",
-            list.join(", ")
-        );
-        match session.wire.execute(&sql) {
-            Ok(_) => Ok(Some(session)),
-            Err(Fault::Server { .. }) => Ok(None),
-            Err(Fault::Other(error)) => Err(error),
+        // The server ends the lock itself if this process should stall while it holds it.
+        session.execute("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2")?;
+        let id = session.wire.texts::<1>("SELECT CONNECTION_ID()")?.concat().concat();
+        // Those timeouts hold for each table, and this one for their sum.
+        session.wire.stream().socket.set_read_timeout(Some(LOCK_WAIT)).map_err(Fault::from)?;
+        match session.wire.execute(&format!("LOCK TABLES {}", list.join(", "))) {
+            Ok(_) => return Ok(Some(session)),
+            Err(Fault::Server { .. }) => {}
+            Err(Fault::Other(_)) => drop(self.open()?.execute(&format!("KILL {id}"))),
         }
+        Ok(None)
     }
 }
 
