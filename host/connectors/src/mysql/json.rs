@@ -75,24 +75,26 @@ fn write_double(number: &str, out: &mut Vec<u8>) -> Option<()> {
     Value::Float(double).write_text(out);
     (significant(str::from_utf8(&out[start..]).ok()?)? == (digits, exponent)).then_some(())?;
     let sign = if double.is_sign_negative() { "-" } else { "" };
-    // More digits give the server's arithmetic other roundings, of which one is nearly always right.
-    let scaled =
-        (0..38).map_while(|zeros| Some((digits.checked_mul(10_u128.pow(zeros + 1))? / 10, exponent - zeros as i32)));
-    let nudged = scaled.flat_map(|(digits, exponent)| {
-        [0, 1, -1, 2, -2, 3, -3, 4, -4]
-            .map(|steps| (digits.wrapping_add_signed(steps * (digits >> 55) as i128), exponent))
-    });
-    nudged
-        .filter(|(digits, exponent)| as_the_server_reads(*digits, *exponent, double.is_sign_negative()) == double.abs())
-        .find_map(|(digits, exponent)| {
-            out.truncate(start);
-            write!(out, "{sign}{digits}e{exponent}").ok()?;
-            (str::from_utf8(&out[start..]).ok()?.parse() == Ok(double)).then_some(())
-        })
+    // Each further digit gives the server's arithmetic other roundings, and soon the right ones.
+    for more in 0..200_u32 {
+        let zeros = more.saturating_sub(20);
+        let (digits, exponent) = (digits * 10_u128.pow(more - zeros), exponent - more as i32);
+        for steps in [0, 1, -1, 2, -2, 3, -3, 4, -4, 6, -6] {
+            let digits = digits.saturating_add_signed(steps * (digits >> 55) as i128);
+            if as_the_server_reads(digits, zeros, exponent, double.is_sign_negative()) == double.abs() {
+                out.truncate(start);
+                write!(out, "{sign}{digits}{:0<1$}e{exponent}", "", zeros as usize).ok()?;
+                if str::from_utf8(&out[start..]).ok()?.parse() == Ok(double) {
+                    return Some(());
+                }
+            }
+        }
+    }
+    None
 }
 
 /// RapidJSON gathers digits in an integer while they fit, then in a double, and scales that once.
-fn as_the_server_reads(digits: u128, exponent: i32, is_negative: bool) -> f64 {
+fn as_the_server_reads(digits: u128, zeros: u32, exponent: i32, is_negative: bool) -> f64 {
     static POWERS: LazyLock<Vec<f64>> =
         LazyLock::new(|| (0..=308).filter_map(|power| format!("1e{power}").parse().ok()).collect());
     fn gather(digits: u128, limit: u128) -> f64 {
@@ -100,6 +102,7 @@ fn as_the_server_reads(digits: u128, exponent: i32, is_negative: bool) -> f64 {
     }
     let power = |exponent: i32| POWERS.get(exponent.unsigned_abs() as usize).copied().unwrap_or(f64::INFINITY);
     let gathered = gather(digits, if is_negative { 1 << 63 } else { u64::MAX.into() });
+    let gathered = (0..zeros).fold(gathered, |gathered, _| gathered * 10.0);
     match exponent {
         0.. => gathered * power(exponent),
         -308.. => gathered / power(exponent),
