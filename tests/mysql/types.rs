@@ -65,6 +65,7 @@ fn fill(database: &Database) -> String {
     list(&|at, ty, _| match ty {
         "float" | "float(7,4)" | "double" | "double(20,3)" => format!("c{at} * 1e0"),
         _ if ty.starts_with("bit") => format!("c{at} + 0"),
+        "uuid" | "inet6" => format!("c{at}"),
         _ => format!("hex(CAST(c{at} AS BINARY))"),
     })
 }
@@ -80,7 +81,11 @@ fn every_type_comes_back_by_each_way_of_writing() {
             for database in [&from, &to] {
                 let outcome = copy(&project, &from.end("every", ""), &sink(database)).succeeds();
                 assert_eq!(outcome.counts()[2], 4, "{:?}", reasons(&project));
-                assert_eq!(rows(database, format!("by_{mode}")), rows(&from, "every".into()), "{mode}");
+                let (copied, original) =
+                    (rows(database, format!("by_{mode}")).concat(), rows(&from, "every".into()).concat());
+                let changed: Vec<_> =
+                    copied.iter().zip(&original).filter(|(copied, original)| copied != original).collect();
+                assert!(changed.is_empty() && copied.len() == original.len(), "{mode}: {changed:?}");
             }
             assert_eq!(types(format!("by_{mode}")), types("every".into()));
         }
@@ -167,7 +172,13 @@ fn zero_dates_stay_in_mysql_and_are_dirty_elsewhere() {
         // The value that stands for a zero date must not show as a date of its own.
         database.execute("CREATE TABLE texts (id int, d text, w text, i text, n text)");
         copy(&project, &database.end("t", ""), &database.end("texts", "")).succeeds();
-        assert_eq!(database.lines("SELECT d FROM texts WHERE d LIKE '-%'"), [""; 0]);
+        assert_eq!(database.lines("SELECT d FROM texts"), ["2023-01-01"]);
+        for (column, written) in [("id", 3), ("d", 1)] {
+            let node = format!("\ntransforms: [{{ set: {{ shown: 'CAST({column} AS text)' }} }}]");
+            let outcome =
+                copy(&project, &(database.end("t", "") + &node), &database.end(&format!("with_{column}"), ""));
+            assert_eq!(outcome.succeeds().counts()[2], written);
+        }
     }
 }
 

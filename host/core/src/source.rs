@@ -21,6 +21,10 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Says that a node reads a column, or that it is cast. A value that only the source's own
+    /// system understands, such as a zero date, then makes its row unreadable.
+    fn will_interpret(&mut self, _column: usize) {}
+
     /// Something about the reading that the user should know, once the splits are known.
     fn remark(&self) -> Option<String> {
         None

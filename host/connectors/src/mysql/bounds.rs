@@ -99,7 +99,7 @@ impl MysqlSession {
             "SELECT * FROM (SELECT {list} FROM {} WHERE {condition} ORDER BY RAND() LIMIT {wanted}) AS sample ORDER BY {list}",
             rows.from
         );
-        self.start_read(&select, key, false)?;
+        self.start_read(&select, key, &vec![false; key.len()])?;
         let (fields, mut sample): (Vec<_>, _) = (key.iter().map(|column| column.field.clone()).collect(), Vec::new());
         while let Some(decode) = self.read(1 << 20)? {
             let batch = decode()?.batch;

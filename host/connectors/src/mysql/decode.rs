@@ -19,7 +19,7 @@ pub(super) struct Decoder {
     pub fields: Vec<Field>,
     /// How the server sends each of them.
     described: Vec<Described>,
-    keeps_zero_dates: bool,
+    keeps_zero_dates: Vec<bool>,
 }
 
 /// A value that its column's type cannot hold.
@@ -37,7 +37,7 @@ struct Progress<'a> {
 }
 
 impl Decoder {
-    pub fn new(fields: Vec<Field>, described: Vec<Described>, keeps_zero_dates: bool) -> Result<Self> {
+    pub fn new(fields: Vec<Field>, described: Vec<Described>, keeps_zero_dates: Vec<bool>) -> Result<Self> {
         if !fields.iter().map(|field| field.name.as_bytes()).eq(described.iter().map(Described::name_ref)) {
             return Err(Error::fatal("its columns have changed since the run began"));
         }
@@ -110,7 +110,7 @@ impl Decoder {
             | Wire::MYSQL_TYPE_NEWDATE
             | Wire::MYSQL_TYPE_DATETIME
             | Wire::MYSQL_TYPE_TIMESTAMP) => {
-                progress.each(at, field, take_padded::<11>, |builder, date| self.push_date(builder, kind, date))
+                progress.each(at, field, take_padded::<11>, |builder, date| self.push_date(builder, at, kind, date))
             }
             _ if field.ty.layout() == Layout::Bytes => progress.strings(at, field),
             _ => progress.each(at, field, take_string, push_text),
@@ -118,7 +118,7 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn push_date(&self, builder: &mut Builder, kind: Wire, date: [u8; 11]) -> Result<(), Box<Unfit>> {
+    fn push_date(&self, builder: &mut Builder, at: usize, kind: Wire, date: [u8; 11]) -> Result<(), Box<Unfit>> {
         let [low, high, month, day, clock @ ..] = date;
         let year = u16::from_le_bytes([low, high]);
         let clock = matches!(kind, Wire::MYSQL_TYPE_DATETIME | Wire::MYSQL_TYPE_TIMESTAMP).then(|| micros(clock));
@@ -126,7 +126,7 @@ impl Decoder {
             (Some(days), None) => days,
             (Some(days), Some(clock)) => days * SECONDS_PER_DAY * SECOND + clock,
             (None, _) => match ZeroDate::new(year, month, day, clock) {
-                Some(zero) if self.keeps_zero_dates => zero.reserved(),
+                Some(zero) if self.keeps_zero_dates[at] => zero.reserved(),
                 zero => {
                     let text = zero.map_or_else(|| format!("{year}-{month}-{day}"), |zero| zero.text());
                     let reason = format!(

@@ -125,10 +125,10 @@ impl Session for MysqlSession {
         self.find_bounds(rows, key, parts)
     }
 
-    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: bool) -> Result<()> {
+    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: &[bool]) -> Result<()> {
         let (statement, described) = self.wire.start(select)?;
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        let decoder = Decoder::new(fields, described, to_same_system).inspect_err(|_| self.wire.close())?;
+        let decoder = Decoder::new(fields, described, to_same_system.to_vec()).inspect_err(|_| self.wire.close())?;
         self.reading = Some((statement, Arc::new(decoder)));
         Ok(())
     }

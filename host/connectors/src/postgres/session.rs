@@ -83,8 +83,12 @@ impl Session for Connection {
         bounds::bounds(self, rows, key, parts)
     }
 
-    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: bool) -> Result<()> {
-        let decoder = Decoder::new(columns, to_same_system);
+    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: &[bool]) -> Result<()> {
+        let may_wrap = columns
+            .iter()
+            .zip(to_same_system)
+            .all(|(column, untouched)| *untouched || !column.native.starts_with("timestamp"));
+        let decoder = Decoder::new(columns, may_wrap && to_same_system.contains(&true));
         let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
         let list: Vec<_> = decoder.codecs.iter().zip(&names).map(|(codec, name)| codec.selected(name)).collect();
         let select = if list == names {

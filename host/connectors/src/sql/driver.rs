@@ -71,8 +71,9 @@ pub(crate) trait Session: Send {
     fn bounds(&mut self, rows: &Rows<'_>, key: &[SqlColumn], parts: usize) -> Result<Vec<Vec<String>>>;
 
     /// Starts a query whose columns are `columns`, as [`Session::describe`] gave them.
-    /// `to_same_system` allows values that only this system can hold, such as a zero date.
-    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: bool) -> Result<()>;
+    /// `to_same_system` tells for each column whether it goes untouched to this system, and so may
+    /// have values that no other can hold, such as a zero date.
+    fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: &[bool]) -> Result<()>;
 
     /// The next rows of that query, about `bytes` of them, in memory that does not grow with the
     /// size of the result. After `None` the session is free again.

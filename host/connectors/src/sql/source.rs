@@ -17,6 +17,8 @@ struct SqlSource {
     readers: Arc<Pool>,
     workers: usize,
     to_same_system: bool,
+    /// The columns that a node reads or that are cast.
+    interpreted: Vec<usize>,
     origin: Origin,
     /// The user's query, if the rows are those of one.
     query: Option<String>,
@@ -75,6 +77,7 @@ pub(crate) fn sources(
             readers: readers.clone(),
             workers,
             to_same_system,
+            interpreted: Vec::new(),
             origin: origin.clone(),
             list: settings.columns.as_ref().map_or("*".into(), |columns| columns.join(",\n") + "\n"),
             from: table.as_ref().map_or_else(
@@ -193,6 +196,10 @@ impl Source for SqlSource {
         &self.key
     }
 
+    fn will_interpret(&mut self, column: usize) {
+        self.interpreted.push(column);
+    }
+
     fn native(&self, column: usize) -> Option<NativeType> {
         Some(NativeType { system: self.readers.server.system(), name: self.columns[column].native.clone() })
     }
@@ -269,8 +276,10 @@ impl Source for SqlSource {
         let name: Arc<str> = self.origin.table.as_deref().unwrap_or("query").into();
         let mut session = self.readers.lease()?;
         let select = self.select(&self.list, split.position.as_deref());
+        let untouched: Vec<_> =
+            (0..self.columns.len()).map(|at| self.to_same_system && !self.interpreted.contains(&at)).collect();
         session
-            .start_read(&select, &self.columns, self.to_same_system)
+            .start_read(&select, &self.columns, &untouched)
             .map_err(|error| error.within(format_args!("cannot read {name}")))?;
         let key = self
             .key

@@ -22,7 +22,7 @@ struct Conversion {
     zone: TimeZone,
 }
 
-pub(super) fn convert(source: Box<dyn Source>, settings: &SourceSettings) -> Result<Box<dyn Source>> {
+pub(super) fn convert(mut source: Box<dyn Source>, settings: &SourceSettings) -> Result<Box<dyn Source>> {
     let (from, mut retyped) = (source.fields().to_vec(), source.fields().to_vec());
     // Other sources apply `types` themselves, as they parse.
     for (name, ty) in settings.types.iter().flatten() {
@@ -45,6 +45,7 @@ pub(super) fn convert(source: Box<dyn Source>, settings: &SourceSettings) -> Res
             field.ty = Type::TimestampTz(unit);
         }
     }
+    (0..to.len()).filter(|at| to[*at] != from[*at]).for_each(|at| source.will_interpret(at));
     if to == from {
         return Ok(source);
     }
@@ -65,6 +66,10 @@ impl Source for Converted {
 
     fn native(&self, column: usize) -> Option<NativeType> {
         self.source.native(column).filter(|_| self.conversion.from[column] == self.conversion.to[column])
+    }
+
+    fn will_interpret(&mut self, column: usize) {
+        self.source.will_interpret(column);
     }
 
     fn remark(&self) -> Option<String> {

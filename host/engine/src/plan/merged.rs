@@ -51,6 +51,10 @@ impl Source for Merged {
             .reduce(|all, next| all.filter(|all| Some(all) == next.as_ref()))?
     }
 
+    fn will_interpret(&mut self, column: usize) {
+        self.tables.iter_mut().for_each(|table| table.source.will_interpret(column));
+    }
+
     fn remark(&self) -> Option<String> {
         self.tables.iter().find_map(|table| table.source.remark())
     }

@@ -72,6 +72,7 @@ pub(super) fn plan(
             _ => {}
         }
     }
+    interpreted(chain, &routes).into_iter().for_each(|column| chain.source.will_interpret(column));
     let text = sink.text_type();
     if keep_spellings(chain, &mut routes, text.as_ref()) && text.is_some() {
         let fields = routes.iter().map(|route| route.to.clone()).collect();
@@ -117,6 +118,17 @@ fn native(chain: &Chain, mut at: usize) -> Option<NativeType> {
         at = before;
     }
     chain.source.native(at)
+}
+
+/// The source's columns that a node reads, or that are cast for the sink.
+fn interpreted(chain: &Chain, routes: &[ColumnRoute]) -> Vec<usize> {
+    let cast = routes.iter().filter_map(|route| match route.values {
+        Values::Column(_, at) if route.from != route.to.ty => Some(at),
+        _ => None,
+    });
+    chain.stages.iter().rev().fold(cast.collect(), |later, stage| {
+        later.into_iter().filter_map(|at| stage.predecessor(at)).chain(stage.reads.iter().copied()).collect()
+    })
 }
 
 /// Where text goes to text, routes each column that no node writes as the text that it was, so
