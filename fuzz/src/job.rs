@@ -1,7 +1,7 @@
 //! Any text is a job, or an error that can be shown at its place.
 
 use cofferdam_core::ErrorKind;
-use cofferdam_engine::JobFile;
+use cofferdam_engine::{Given, JobFile};
 
 /// `${file:...}` reads files. A relative path leads nowhere from this folder, and these are the
 /// ways in which YAML can spell an absolute one.
@@ -14,8 +14,8 @@ pub fn check(text: &str) -> bool {
         return false;
     }
     let file = JobFile { path: PATH.into(), text: text.into() };
-    let overrides = Vec::from_iter(text.contains("${day}").then(|| ("day".into(), "it's \\ ${day}".into())));
-    match file.parse(&overrides) {
+    let params = text.contains("${day}").then(|| ("day".into(), "it's \\ ${day}".into())).into_iter().collect();
+    match file.parse(&Given { params, scheduled: Some("2026-02-01T00:00:00".into()) }) {
         Ok(job) => {
             assert_eq!(job.name, file.name().unwrap());
             true

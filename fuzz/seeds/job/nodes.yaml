@@ -1,5 +1,5 @@
 name: tickets
-params: { day: 2026-01-31, limit: 5 }
+params: { day: 2026-01-31, limit: 5, stamp: "${yyyy-mm-dd}" }
 source: { url: in.csv, types: { amount: "decimal(10,2)", tags: "list<struct<a: vector(3), b: json>>" } }
 transforms:
   - replace:
