@@ -4,9 +4,9 @@ use cofferdam_core::ErrorKind;
 use cofferdam_engine::{Given, JobFile};
 
 /// `${file:...}` reads files. A relative path leads nowhere from this folder, and these are the
-/// ways in which YAML can spell an absolute one.
+/// ways in which YAML can spell an absolute one. A `connection` is looked up in the user's files.
 const PATH: &str = "no-such-folder/job.yaml";
-const MAY_READ_A_FILE: [&str; 8] = ["file:/", "\\x", "\\u", "\\U", "\\/", "\\\n", "\\\r", "binary"];
+const MAY_READ_A_FILE: [&str; 9] = ["file:/", "\\x", "\\u", "\\U", "\\/", "\\\n", "\\\r", "binary", "connection"];
 
 /// Tells whether the job was accepted.
 pub fn check(text: &str) -> bool {
