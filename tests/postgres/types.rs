@@ -18,7 +18,7 @@ fn with_every_type() -> Database {
     let types: Vec<Vec<_>> = TYPES.lines().map(|line| line.split(" | ").collect()).collect();
     let columns: Vec<_> = types.iter().enumerate().map(|(at, line)| format!("c{at} {}", line[0])).collect();
     let row = |id: usize| {
-        let value = |line: &Vec<&str>| line.get(id).map_or("NULL".into(), |value| format!("$${value}$$"));
+        let value = |line: &Vec<&str>| line.get(id).map_or("NULL".into(), |value| format!("$v${value}$v$"));
         format!("({id}, {})", types.iter().map(value).collect::<Vec<_>>().join(", "))
     };
     let (database, rows) = (Database::new(), (1..=ROWS).map(row).collect::<Vec<_>>().join(", "));

@@ -14,10 +14,11 @@ use crate::sql::driver::{Home, RawRows, Refusal, Rows, Session, SqlColumn, Table
 
 /// Whatever the role or database has set, values print exactly and in one way, a commit that was
 /// acknowledged survives a crash, and none of the timeouts that this version has is on.
+/// Compiling a scan or a catalogue query takes longer than it saves.
 const SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
     SET extra_float_digits = 3; SET bytea_output = 'hex'; SET array_nulls = on; SET xmloption = 'content';
     SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET client_min_messages = 'error';
-    SET default_transaction_isolation = 'read committed';
+    SET default_transaction_isolation = 'read committed'; SET jit = off;
     SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off';
     SELECT set_config(name || '_timeout', '0', false)
     FROM unnest(ARRAY['statement', 'transaction', 'idle_session', 'idle_in_transaction_session']) AS name
