@@ -43,6 +43,8 @@ pub(super) enum Length {
     Any,
     Characters(usize),
     Padded(usize),
+    /// That of a `bpchar` without a width.
+    Unpadded,
     /// That of a `name`.
     Name,
 }
@@ -126,7 +128,9 @@ impl Scalar {
                 Self::Decimal { precision: *precision as u8, scale: *scale as u8 }
             }
             ("money", _) => Self::Money,
-            ("text" | "character varying" | "bpchar", []) => Self::Text(Length::Any),
+            ("text", _) => Self::Text(Length::Any),
+            ("bpchar", []) => Self::Text(Length::Unpadded),
+            ("character varying", []) => Self::Text(Length::Characters(usize::MAX)),
             ("character varying", [length]) => Self::Text(Length::Characters(*length as usize)),
             ("character", [length]) => Self::Text(Length::Padded(*length as usize)),
             ("name", _) => Self::Text(Length::Name),
@@ -155,15 +159,18 @@ impl Scalar {
         match self {
             Self::Bool => ("bool", 16),
             Self::Bytes => ("bytea", 17),
+            Self::Text(Length::Name) => ("name", 19),
             Self::Int64 => ("int8", 20),
             Self::Int16 => ("int2", 21),
             Self::Int32 => ("int4", 23),
-            Self::Text(_) | Self::Printed(_) => ("text", 25),
+            Self::Text(Length::Any) | Self::Printed(_) => ("text", 25),
             Self::Oid => ("oid", 26),
             Self::Json => ("json", 114),
             Self::Float32 => ("float4", 700),
             Self::Float64 => ("float8", 701),
             Self::Money => ("money", 790),
+            Self::Text(Length::Padded(_) | Length::Unpadded) => ("bpchar", 1042),
+            Self::Text(Length::Characters(_)) => ("varchar", 1043),
             Self::Date => ("date", 1082),
             Self::Time(_) => ("time", 1083),
             Self::Timestamp(_) => ("timestamp", 1114),
@@ -179,9 +186,10 @@ fn has_seconds(native: &str) -> bool {
     matches!(native.split([' ', '(', '[']).next(), Some("interval" | "time" | "timestamp"))
 }
 
-/// Whether the type's modifier makes the server round a value, where others make it refuse one.
+/// Whether the type's modifier makes the server round or trim a value, where others make it refuse one.
 pub(super) fn modifier_rounds(native: &str) -> bool {
-    native.starts_with("numeric(") || native.starts_with("interval ") || has_seconds(native) && native.contains('(')
+    ["numeric(", "character varying(", "interval "].iter().any(|start| native.starts_with(start))
+        || has_seconds(native) && native.contains('(')
 }
 
 /// Takes the numbers in brackets out of a name such as `time(3) without time zone`.

@@ -172,7 +172,7 @@ impl Writer {
         let column = if is_staged { column.and_then(staged).map(|column| column.field.name.as_str()) } else { column };
         let reason = match (checked.and_then(staged), column) {
             (Some(column), _) => {
-                format!("column `{}`: the value would be rounded to fit {}", column.field.name, column.native)
+                format!("column `{}`: the value would be rounded or cut to fit {}", column.field.name, column.native)
             }
             (None, Some(column)) => format!("column `{column}`: {}", complaint.text()),
             (None, None) => complaint.text(),
