@@ -57,6 +57,31 @@ fn every_type_survives_a_copy_whatever_the_databases_have_set() {
     assert_eq!(from.lines(COLUMNS), to.lines(COLUMNS));
 }
 
+/// Beside a type that the server must parse, all columns go through a temporary table. Alone, most do not.
+#[test]
+fn every_type_survives_alone_and_in_a_list() {
+    let (from, to, project) = (with_every_type(), Database::new(), Project::new());
+    to.execute(OWN_TYPES);
+    let (mut tables, mut all) = (String::new(), Vec::new());
+    for (at, line) in TYPES.lines().enumerate() {
+        let has_list = !line.split(" | ").next().unwrap().ends_with("[][]") && !line.starts_with("int2vector");
+        let list = if has_list && !line.contains("[] |") { format!("ARRAY[c{at}]") } else { "1".into() };
+        // A column made by a query declares no dimensions.
+        tables += &format!("CREATE TABLE one{at} AS SELECT id, c{at}, {list} AS list FROM t;");
+        all.push(format!("SELECT {at}, one::text FROM one{at} AS one"));
+    }
+    from.execute(&tables);
+    let job = format!("source: {{ url: '{}', tables: ['one*'] }}\nsink: {{ url: '{}' }}", from.url, to.url);
+    let all = all.join(" UNION ALL ") + " ORDER BY 1, 2";
+    project.run(&job).succeeds();
+    assert_eq!(from.lines(&all), to.lines(&all));
+
+    // A node that reads an array gets it as a list.
+    to.execute("DO $$ BEGIN EXECUTE (SELECT 'TRUNCATE ' || string_agg(relname, ',') FROM pg_stat_user_tables); END $$");
+    project.run(&format!("{job}\ntransforms: [{{ filter: list IS NOT NULL }}]")).succeeds();
+    assert_eq!(from.lines(&all), to.lines(&all));
+}
+
 #[test]
 fn every_type_survives_parquet() {
     let (from, to, project) = (with_every_type(), with_every_type(), Project::new());
@@ -110,8 +135,10 @@ fn values_that_only_postgresql_holds_survive_a_copy_and_are_dirty_elsewhere() {
             (4, NULL, '294276-12-31 23:59:59.999999', 4)",
     );
     for mode in ["insert", "upsert"] {
-        copy(&Project::new(), &from, &to, &format!("mode: {mode}")).succeeds();
+        let project = Project::new();
+        copy(&project, &from, &to, &format!("mode: {mode}")).succeeds();
         assert_same_rows(&from, &to);
+        project.cofferdam(&["verify", "job.yaml"]).succeeds();
     }
     from.execute("INSERT INTO t VALUES (5, NULL, NULL, 'NaN')");
     let job = format!("source: {{ url: '{}', table: t }}\nsink: {{ url: t.jsonl }}\ndirty: {{ limit: 9 }}", from.url);
@@ -119,6 +146,17 @@ fn values_that_only_postgresql_holds_survive_a_copy_and_are_dirty_elsewhere() {
     assert_reasons(reasons(&project), &["[1:2][1:2]", "[0:1]", "294276", "NaN"]);
     let kept = format!("{:?}", project.dirty());
     assert!(kept.contains("294276-12-31 23:59:59.999999"), "{kept}");
+}
+
+#[test]
+fn a_dirty_row_with_an_array_can_be_replayed() {
+    let (from, to, project) = (Database::new(), Database::new(), Project::new());
+    from.execute("CREATE TABLE t AS SELECT 1 AS id, '[0:1]={5,6}'::int[] AS a");
+    to.execute("CREATE TABLE t (id int CONSTRAINT strict CHECK (id > 1), a int[])");
+    assert_eq!(copy(&project, &from, &to, "").succeeds().counts(), [1, 0, 0, 0, 1, 0]);
+    to.execute("ALTER TABLE t DROP CONSTRAINT strict");
+    project.cofferdam(&["dirty", "replay", "job.yaml"]).succeeds();
+    assert_same_rows(&from, &to);
 }
 
 #[test]
@@ -152,7 +190,7 @@ fn what_the_server_would_round_or_cut_is_dirty() {
         ("interval day", "3 days", "3 days 01:00:00"),
         ("interval", "-300:00:01", "00:00:00.0000001"),
         ("bit(3)", "101", "1011"),
-        ("varchar(2)[][]", "{{ab}}", "{{abc}}"),
+        ("varchar(2)[][]", "{{ab}}", "{{\"ab \"}}"),
         ("inet", "10.0.0.1", "10.0.0.256"),
         ("tsquery", "'a'", "a &"),
     ];

@@ -31,6 +31,12 @@ pub trait Sink: Send + Sync {
         &[]
     }
 
+    /// Once planned, whether a column is of this very type. If so, it can be planned again to take
+    /// a [printed list](crate::Source::print_list).
+    fn has_type(&self, _column: usize, _native: &NativeType) -> bool {
+        false
+    }
+
     /// If the target has no types of its own, the type whose text it writes as it stands: `string`
     /// for CSV, `json` for JSON.
     fn text_type(&self) -> Option<Type> {

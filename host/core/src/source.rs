@@ -25,6 +25,10 @@ pub trait Source: Send + Sync {
     /// system understands, such as a zero date, then makes its row unreadable.
     fn will_interpret(&mut self, _column: usize) {}
 
+    /// Makes a list column that has a [`native`](Source::native) type a string, in that system's own
+    /// spelling. This keeps what a list cannot, such as the dimensions and bounds of an array.
+    fn print_list(&mut self, _column: usize) {}
+
     /// Something about the reading that the user should know, once the splits are known.
     fn remark(&self) -> Option<String> {
         None

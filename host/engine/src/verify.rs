@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use cofferdam_connectors::{Mode, SinkSettings, SourceSettings, has_tables};
 use cofferdam_core::types::json_members;
-use cofferdam_core::{Batch, Context, Error, Field, Incoming, Load, Part, Result, Sink, Value, Written};
+use cofferdam_core::{
+    Batch, Context, Error, Field, Incoming, Load, NativeType, Part, Result, Sink, Type, Value, Written,
+};
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 
@@ -150,6 +152,13 @@ impl Sink for Digester {
         *lock(&self.sides) = Some(Sides { settings: settings.clone(), fields: fields.clone(), key, rows });
         self.planned = fields.clone();
         Ok(fields)
+    }
+
+    fn has_type(&self, column: usize, native: &NativeType) -> bool {
+        match &self.real {
+            Some((_, sink)) => sink.has_type(column, native),
+            None => self.planned[column].ty == Type::String,
+        }
     }
 
     fn begin(&self, _: &str, _: usize) -> Result<Box<dyn Load>> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Error, Field, Incoming, Load, Result, Sink};
+use cofferdam_core::{Error, Field, Incoming, Load, NativeType, Result, Sink, Type};
 
 use super::driver::{Server, Session, SqlColumn, Table, TableName, Target};
 use super::ledger::{Ledger, PREFIX};
@@ -118,6 +118,14 @@ impl SqlSink {
             .collect();
         self.columns =
             matching::columns(name, &incoming.fields, &places)?.into_iter().map(|at| writable[at].clone()).collect();
+        for (at, native) in incoming.natives.iter().enumerate() {
+            // Text from this system spells an array in its way, and not as JSON.
+            let is_printed = incoming.fields[at].ty == Type::String
+                && native.as_ref().is_some_and(|native| native.system == self.server().system());
+            if is_printed && matches!(self.columns[at].field.ty, Type::List(_)) {
+                self.columns[at].field.ty = Type::String;
+            }
+        }
         let fields: Vec<_> = self.columns.iter().map(|column| column.field.clone()).collect();
         self.key =
             matching::key(self.mode, self.chosen_key.as_deref(), Some(&table.primary_key), &incoming.key, &fields)?;
@@ -207,6 +215,10 @@ impl Sink for SqlSink {
 
     fn key(&self) -> &[String] {
         &self.key
+    }
+
+    fn has_type(&self, column: usize, native: &NativeType) -> bool {
+        native.system == self.server().system() && native.name == self.columns[column].native
     }
 
     fn takes_many_units(&self) -> bool {

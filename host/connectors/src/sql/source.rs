@@ -200,6 +200,10 @@ impl Source for SqlSource {
         self.interpreted.push(column);
     }
 
+    fn print_list(&mut self, column: usize) {
+        (self.fields[column].ty, self.columns[column].field.ty) = (Type::String, Type::String);
+    }
+
     fn native(&self, column: usize) -> Option<NativeType> {
         Some(NativeType { system: self.readers.server.system(), name: self.columns[column].native.clone() })
     }

@@ -72,6 +72,12 @@ impl Source for Converted {
         self.source.will_interpret(column);
     }
 
+    fn print_list(&mut self, column: usize) {
+        let Conversion { from, retyped, to, .. } = Arc::get_mut(&mut self.conversion).expect("no split is open yet");
+        [from, retyped, to].into_iter().for_each(|fields| fields[column].ty = Type::String);
+        self.source.print_list(column);
+    }
+
     fn remark(&self) -> Option<String> {
         self.source.remark()
     }

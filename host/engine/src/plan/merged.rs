@@ -1,7 +1,7 @@
 //! Several tables with the same columns, read as one.
 
 use cofferdam_connectors::SourceTable;
-use cofferdam_core::{Error, Field, NativeType, Reader, Result, Source, Split};
+use cofferdam_core::{Error, Field, NativeType, Reader, Result, Source, Split, Type};
 
 use super::targets::describe;
 
@@ -53,6 +53,11 @@ impl Source for Merged {
 
     fn will_interpret(&mut self, column: usize) {
         self.tables.iter_mut().for_each(|table| table.source.will_interpret(column));
+    }
+
+    fn print_list(&mut self, column: usize) {
+        self.fields[column].ty = Type::String;
+        self.tables.iter_mut().for_each(|table| table.source.print_list(column));
     }
 
     fn remark(&self) -> Option<String> {

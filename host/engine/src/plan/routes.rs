@@ -34,7 +34,7 @@ pub(super) fn plan(
     sink: &mut dyn Sink,
     with_key: bool,
 ) -> Result<Vec<ColumnRoute>> {
-    let output = chain.output().to_vec();
+    let mut output = chain.output().to_vec();
     let names = target_names(&output, mapping, sink).map_err(|error| error.at("mapping"))?;
     let renamed = output.iter().zip(&names).map(|(field, name)| Field { name: name.clone(), ..field.clone() });
     let fields: Vec<_> = renamed.chain(mapping.add.keys().map(|name| Field::new(name, Type::String))).collect();
@@ -45,8 +45,13 @@ pub(super) fn plan(
         .filter(|_| with_key)
         .filter_map(|name| Some(names[Field::find(&output, name).ok()?].clone()))
         .collect();
-    let incoming = Incoming { natives: (0..fields.len()).map(|at| native(chain, at)).collect(), fields, key };
-    let targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
+    let mut incoming = Incoming { natives: (0..fields.len()).map(|at| native(chain, at)).collect(), fields, key };
+    let mut targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
+    let printed = print_lists(chain, &incoming, sink);
+    if !printed.is_empty() {
+        printed.into_iter().for_each(|at| (output[at].ty, incoming.fields[at].ty) = (Type::String, Type::String));
+        targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
+    }
 
     let columns = output.into_iter().enumerate().map(|(at, field)| (Values::Column(field.name, at), field.ty));
     let constants = mapping.add.values().map(|template| (Values::Constant(template.clone()), Type::String));
@@ -131,24 +136,40 @@ fn interpreted(chain: &Chain, routes: &[ColumnRoute]) -> Vec<usize> {
     })
 }
 
-/// Where text goes to text, routes each column that no node writes as the text that it was, so
-/// that a guessed type cannot respell it. `all` is the type of a sink that holds nothing but text.
-/// Answers whether anything changed.
-fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute], all: Option<&Type>) -> bool {
-    let text = all.unwrap_or(&Type::String);
-    let guessed = chain.source.guessed(text);
-    // The source column that each column of the current stage's input still is.
+/// The source column that each output column still is, and for each source column whether a node reads it.
+fn passed_through(chain: &Chain) -> (Vec<Option<usize>>, Vec<bool>) {
     let mut sources: Vec<_> = (0..chain.input.len()).map(Some).collect();
-    let mut is_typed = vec![false; sources.len()];
+    let mut is_read = vec![false; sources.len()];
     for stage in &chain.stages {
         stage
             .reads
             .iter()
             .chain(stage.kept.iter().flatten())
             .filter_map(|at| sources[*at])
-            .for_each(|source| is_typed[source] = true);
+            .for_each(|source| is_read[source] = true);
         sources = stage.slots.iter().map(|slot| if let Slot::Input(at) = slot { sources[*at] } else { None }).collect();
     }
+    (sources, is_read)
+}
+
+/// Has the source print the lists that no node reads and that go to a column of their own native
+/// type, which then lose nothing. Gives their positions in the output.
+fn print_lists(chain: &mut Chain, incoming: &Incoming, sink: &dyn Sink) -> Vec<usize> {
+    let (sources, is_read) = passed_through(chain);
+    let print = |(at, source): (usize, Option<usize>)| {
+        let source = source.filter(|source| !is_read[*source] && matches!(incoming.fields[at].ty, Type::List(_)))?;
+        sink.has_type(at, incoming.natives[at].as_ref()?).then(|| chain.source.print_list(source)).map(|()| at)
+    };
+    sources.into_iter().enumerate().filter_map(print).collect()
+}
+
+/// Where text goes to text, routes each column that no node writes as the text that it was, so
+/// that a guessed type cannot respell it. `all` is the type of a sink that holds nothing but text.
+/// Answers whether anything changed.
+fn keep_spellings(chain: &mut Chain, routes: &mut [ColumnRoute], all: Option<&Type>) -> bool {
+    let text = all.unwrap_or(&Type::String);
+    let guessed = chain.source.guessed(text);
+    let (sources, mut is_typed) = passed_through(chain);
     let (mut beside, width) = (Vec::new(), sources.len());
     for (route, source) in routes.iter_mut().zip(sources) {
         let (Some(source), Values::Column(_, column)) =

@@ -55,6 +55,10 @@ impl Source for Replay {
         self.source.native(column)
     }
 
+    fn print_list(&mut self, column: usize) {
+        Arc::get_mut(&mut self.rows).expect("no split is open yet").fields[column].ty = cofferdam_core::Type::String;
+    }
+
     fn splits(&self) -> Result<Vec<Split>> {
         let origins = self.rows.state()?.dirty_origins(&self.rows.run, &self.rows.target)?;
         Ok(origins.into_iter().map(|origin| Split { origin, ..Split::default() }).collect())
