@@ -8,6 +8,9 @@ use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written};
 use super::driver::{Encoded, Server, Session, Target};
 use super::pool::Lease;
 
+/// Sending fewer rows than this would save less than another round trip costs.
+const LEAST_LOT: usize = 256;
+
 pub(super) struct SqlLoad {
     pub server: Arc<dyn Server>,
     pub target: Arc<Target>,
@@ -58,11 +61,19 @@ fn write(session: &mut dyn Session, target: &Target, Encoded { bytes, ends, refu
     // The stretches left to write, the earliest last: the order of rows decides between equal keys.
     let mut pending = around(0..ends.len(), &refused);
     let mut written = Written { ignored: 0, refused };
-    while let Some(rows) = pending.pop() {
+    // A server that stops at the first bad row was sent the rest in vain. So after a refusal rows
+    // go in lots of about the distance between bad ones, which grow again with each success.
+    let mut lot = ends.len();
+    while let Some(mut rows) = pending.pop() {
+        if rows.len() > lot {
+            pending.push(rows.start + lot..rows.end);
+            rows.end = rows.start + lot;
+        }
         let sent = session.write(target, &bytes[start_of(rows.start)..start_of(rows.end)], rows.len());
         let mut refusal = match sent.map_err(|error| error.within(format_args!("cannot write {}", target.table)))? {
             Ok(ignored) => {
                 written.ignored += ignored;
+                lot = lot.max(rows.len() * 2);
                 continue;
             }
             Err(refusal) => refusal,
@@ -76,6 +87,7 @@ fn write(session: &mut dyn Session, target: &Target, Encoded { bytes, ends, refu
         }
         let mut guilty =
             if refusal.named.is_empty() { vec![Rejection { row: 0, reason: refusal.reason }] } else { refusal.named };
+        lot = (guilty[guilty.len() - 1].row as usize * 2).max(LEAST_LOT);
         guilty.iter_mut().for_each(|named| named.row += rows.start as u32);
         pending.extend(around(rows, &guilty));
         written.refused.extend(guilty);
