@@ -145,7 +145,15 @@ fn values_that_only_postgresql_holds_survive_a_copy_and_are_dirty_elsewhere() {
     assert_eq!(project.run(&job).succeeds().counts(), [5, 0, 1, 0, 4, 0]);
     assert_reasons(reasons(&project), &["[1:2][1:2]", "[0:1]", "294276", "NaN"]);
     let kept = format!("{:?}", project.dirty());
-    assert!(kept.contains("294276-12-31 23:59:59.999999"), "{kept}");
+    assert!(kept.contains("294276-12-31 23:59:59.999999") && kept.contains("[0:1]"), "{kept}");
+
+    // A node is never shown a value that stands for another.
+    let job = format!(
+        "source: {{ url: '{}', table: t }}\ntransforms: [{{ filter: at IS NULL OR at > '2000-01-01' }}]\n\
+        sink: {{ url: '{}', table: other }}\ndirty: {{ limit: 9 }}",
+        from.url, to.url
+    );
+    assert_eq!(Project::new().run(&job).succeeds().counts(), [5, 0, 3, 0, 2, 0]);
 }
 
 #[test]

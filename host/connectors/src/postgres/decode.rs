@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cofferdam_core::types::{Buffers, Decimal, append_range};
+use cofferdam_core::types::{Buffers, Decimal, Misfit, append_range};
 use cofferdam_core::{Batch, Builder, Column, Field, Rejection, Result, Type, Unit, Value, to_arrow};
 
 use super::codec::{Codec, EPOCH_DAYS, EPOCH_MICROS, Scalar};
@@ -13,7 +13,11 @@ use crate::sql::driver::{DecodedRows, SqlColumn};
 
 pub(super) struct Decoder {
     fields: Vec<Field>,
-    pub codecs: Vec<Codec>,
+    columns: Vec<ColumnDecoder>,
+}
+
+struct ColumnDecoder {
+    codec: Codec,
     to_same_system: bool,
 }
 
@@ -24,8 +28,8 @@ enum Unfit {
 }
 
 #[cold]
-fn unfit(what: &str, json: String) -> Unfit {
-    Unfit::Value(Box::new((format!("{what}; select the column as text to keep it"), json)))
+fn unfit(reason: impl Into<String>, json: String) -> Unfit {
+    Unfit::Value(Box::new((reason.into(), json)))
 }
 
 /// The unread rest of a row or an array.
@@ -48,9 +52,10 @@ impl<'a> Cells<'a> {
 }
 
 impl Decoder {
-    pub fn new(columns: &[SqlColumn], to_same_system: bool) -> Self {
+    pub fn new(columns: &[SqlColumn], to_same_system: &[bool]) -> Self {
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Self { fields, codecs: columns.iter().map(Codec::of).collect(), to_same_system }
+        let decoder = |(column, &to_same_system)| ColumnDecoder { codec: Codec::of(column), to_same_system };
+        Self { fields, columns: columns.iter().zip(to_same_system).map(decoder).collect() }
     }
 
     pub fn decode(&self, tuples: &Tuples) -> Result<DecodedRows> {
@@ -60,12 +65,9 @@ impl Decoder {
         // For each row that has any, the columns whose values do not fit.
         let mut misfits = BTreeMap::<usize, Vec<_>>::new();
         let mut columns = Vec::with_capacity(self.fields.len());
-        for (at, (field, codec)) in self.fields.iter().zip(&self.codecs).enumerate() {
-            let column = match codec.scalar {
-                Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_) if !codec.is_list => texts(&mut rows),
-                _ => self
-                    .values(&field.ty, *codec, &mut rows, |row, why| misfits.entry(row).or_default().push((at, why))),
-            };
+        for (at, (field, decoder)) in self.fields.iter().zip(&self.columns).enumerate() {
+            let column =
+                decoder.decode(&field.ty, &mut rows, |row, why| misfits.entry(row).or_default().push((at, why)));
             columns.push(to_arrow(column.map_err(|_| malformed().within(format_args!("column `{}`", field.name)))?));
         }
         let batch = Batch { rows: rows.len(), columns };
@@ -86,27 +88,37 @@ impl Decoder {
         let mut record = Vec::new();
         Value::Struct(members).write_json(&mut record);
         let (at, (reason, _)) = &misfits[0];
-        (Rejection { row: row as u32, reason: format!("column `{}`: {reason}", self.fields[*at].name) }, record)
+        (
+            Rejection {
+                row: row as u32,
+                reason: format!("column `{}`: {reason}; select it as text to keep it", self.fields[*at].name),
+            },
+            record,
+        )
     }
+}
 
-    fn values(
+impl ColumnDecoder {
+    /// Takes the next cell of each row. One that does not fit is reported, and is NULL in the column.
+    fn decode(
         &self,
         ty: &Type,
-        codec: Codec,
         rows: &mut [Cells],
         mut report: impl FnMut(usize, (String, String)),
     ) -> Result<Column<'static>, Unfit> {
+        if matches!(self.codec.scalar, Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_)) && !self.codec.is_list {
+            return texts(rows);
+        }
         let mut builder = Builder::with_capacity(ty, rows.len(), 0);
         for (row, cells) in rows.iter_mut().enumerate() {
             let pushed = match cells.next()? {
-                Some(bytes) if codec.is_list => self.push_array(codec.scalar, Cells(bytes), &mut builder),
-                cell => self.push(codec.scalar, cell, &mut builder),
+                Some(bytes) if self.codec.is_list => self.push_array(Cells(bytes), &mut builder),
+                cell => self.push(cell, &mut builder),
             };
             match pushed {
                 Ok(()) => {}
                 Err(Unfit::Value(why)) => {
                     report(row, *why);
-                    builder.truncate(row);
                     builder.push_null();
                 }
                 Err(malformed) => return Err(malformed),
@@ -115,53 +127,51 @@ impl Decoder {
         Ok(builder.finish())
     }
 
-    fn push_array(&self, scalar: Scalar, mut cells: Cells, list: &mut Builder) -> Result<(), Unfit> {
+    fn push_array(&self, mut cells: Cells, list: &mut Builder) -> Result<(), Unfit> {
         let (dimensions, _has_nulls, _item_type) = (cells.number()?, cells.number()?, cells.number()?);
-        let is_list = dimensions == 0 || (dimensions == 1 && cells.0.get(4..8) == Some(&[0, 0, 0, 1]));
         let mut bounds = String::new();
         for _ in 0..dimensions {
             let (length, first) = (i64::from(cells.number()?), i64::from(cells.number()?));
-            if !is_list {
+            if dimensions > 1 || first != 1 {
                 bounds += &format!("[{first}:{}]", first + length - 1);
             }
         }
-        // An item that does not fit is kept aside, so that the dirty row can show the whole array.
-        let (mut misfits, mut is_malformed) = (Vec::new(), false);
-        let items = std::iter::from_fn(|| (!cells.0.is_empty()).then(|| cells.next())).enumerate();
-        let pushed = list.push_items(items, |builder, (at, cell)| {
-            match cell.and_then(|cell| self.push(scalar, cell, builder)) {
-                Ok(()) => return Ok(()),
-                Err(Unfit::Value(why)) => misfits.push((at, *why)),
-                Err(Unfit::Malformed) => is_malformed = true,
-            }
-            builder.push_null();
-            if is_malformed { Err(cofferdam_core::types::Misfit("".into())) } else { Ok(()) }
-        });
-        pushed.map_err(|_| Unfit::Malformed)?;
-        if is_list && misfits.is_empty() {
+        let items = || {
+            let mut cells = cells;
+            std::iter::from_fn(move || (!cells.0.is_empty()).then(|| cells.next()))
+        };
+        let push = |builder: &mut Builder, cell: Result<_, _>| {
+            cell.and_then(|cell| self.push(cell, builder)).map_err(|_| Misfit("".into()))
+        };
+        if bounds.is_empty() && list.push_items(items(), push).is_ok() {
             return Ok(());
         }
-        let column = list.clone().finish();
-        let Value::List(mut items) = column.get(column.len() - 1) else { return Err(Unfit::Malformed) };
-        misfits.iter().for_each(|(at, (_, json))| items[*at] = Value::Json(json.into()));
-        let json = Value::List(items).to_string();
-        Err(match misfits.first() {
-            Some((_, (reason, _))) if is_list => Unfit::Value(Box::new((reason.clone(), json))),
-            _ => unfit(
-                &format!("an array with the bounds {bounds} is not a list"),
-                format!(r#"{{"bounds":"{bounds}","items":{json}}}"#),
-            ),
-        })
+        // The dirty row shows the whole array, so the items are gone through again.
+        let (mut reason, mut shown) = (format!("an array with the bounds {bounds} is not a list"), Vec::new());
+        for cell in items() {
+            let (mut item, mut json) = (Builder::new(list.ty().children()[0]), Vec::new());
+            match self.push(cell?, &mut item) {
+                Ok(()) => item.finish().get(0).write_json(&mut json),
+                Err(Unfit::Value(why)) => (reason, json) = (why.0, why.1.into_bytes()),
+                Err(malformed) => return Err(malformed),
+            }
+            shown.push(String::from_utf8_lossy(&json).into_owned());
+        }
+        let items = format!("[{}]", shown.join(","));
+        Err(unfit(
+            reason,
+            if bounds.is_empty() { items } else { format!(r#"{{"bounds":"{bounds}","items":{items}}}"#) },
+        ))
     }
 
     #[inline(always)]
-    fn push(&self, scalar: Scalar, cell: Option<&[u8]>, builder: &mut Builder) -> Result<(), Unfit> {
+    fn push(&self, cell: Option<&[u8]>, builder: &mut Builder) -> Result<(), Unfit> {
         let Some(bytes) = cell else {
             builder.push_null();
             return Ok(());
         };
         let text = |bytes| simdutf8::basic::from_utf8(bytes).map_err(|_| Unfit::Malformed);
-        let pushed = match scalar {
+        let pushed = match self.codec.scalar {
             Scalar::Bool => builder.push(fixed(bytes)? != [0]),
             Scalar::Int16 => builder.push(i16::from_be_bytes(fixed(bytes)?)),
             Scalar::Int32 => builder.push(i32::from_be_bytes(fixed(bytes)?)),
@@ -208,7 +218,7 @@ impl Decoder {
                 let text = Value::Timestamp(earlier, Unit::Micros).to_string();
                 let (year, rest) = text.split_once('-').ok_or(Unfit::Malformed)?;
                 let year = year.parse::<u32>().map_err(|_| Unfit::Malformed)? + 400;
-                Err(unfit(&format!("the year {year} is too late for a timestamp"), format!("\"{year}-{rest}\"")))
+                Err(unfit(format!("the year {year} is too late for a timestamp"), format!("\"{year}-{rest}\"")))
             }
         }
     }

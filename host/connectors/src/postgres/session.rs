@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cofferdam_core::{Error, Result};
 
 use super::address::Address;
+use super::codec::Codec;
 use super::decode::Decoder;
 use super::wire::Wire;
 use super::write::Writer;
@@ -85,13 +86,9 @@ impl Session for Connection {
     }
 
     fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: &[bool]) -> Result<()> {
-        let may_wrap = columns
-            .iter()
-            .zip(to_same_system)
-            .all(|(column, untouched)| *untouched || !column.native.starts_with("timestamp"));
-        let decoder = Decoder::new(columns, may_wrap && to_same_system.contains(&true));
+        let decoder = Decoder::new(columns, to_same_system);
         let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
-        let list: Vec<_> = decoder.codecs.iter().zip(&names).map(|(codec, name)| codec.selected(name)).collect();
+        let list: Vec<_> = columns.iter().zip(&names).map(|(column, name)| Codec::of(column).selected(name)).collect();
         let select = if list == names {
             select.to_owned()
         } else {

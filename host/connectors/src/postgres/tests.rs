@@ -27,7 +27,7 @@ fn round_trip(native: &str, text: &str) -> Result<String, String> {
         assert!(encoded.bytes.is_empty());
         return Err(refusal.reason);
     }
-    let decoded = Decoder::new(&columns, false).decode(&Tuples { bytes: encoded.bytes, starts: vec![0] }).unwrap();
+    let decoded = Decoder::new(&columns, &[false]).decode(&Tuples { bytes: encoded.bytes, starts: vec![0] }).unwrap();
     Ok(decoded.batch.views(&[columns[0].field.clone()])[0].get(0).to_string())
 }
 
@@ -55,7 +55,7 @@ proptest! {
         native in "(numeric\\(9,2\\)|numeric\\(76,0\\)|text|jsonb|uuid|date|timestamp with time zone|money)(\\[\\])?",
     ) {
         let bytes = [&[0, 1][..], &(cell.len() as u32).to_be_bytes(), &cell].concat();
-        if let Ok(decoded) = Decoder::new(&[column(&native)], false).decode(&Tuples { bytes, starts: vec![0] }) {
+        if let Ok(decoded) = Decoder::new(&[column(&native)], &[false]).decode(&Tuples { bytes, starts: vec![0] }) {
             prop_assert_eq!(decoded.batch.rows + decoded.unreadable.len(), 1);
         }
     }
