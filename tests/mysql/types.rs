@@ -76,7 +76,8 @@ fn every_type_comes_back_by_each_way_of_writing() {
         let (project, list) = (Project::new(), fill(&from));
         let rows = |database: &Database, table| database.query(&format!("SELECT {list} FROM {table} ORDER BY id"));
         let types = |table| from.lines(&format!("SHOW FULL COLUMNS FROM {table}"));
-        for mode in ["insert", "upsert"] {
+        // The second upsert finds its keys, and so goes by INSERT.
+        for mode in ["insert", "upsert", "upsert"] {
             let sink = |database: &Database| database.end(&format!("by_{mode}"), &format!("mode: {mode}"));
             for database in [&from, &to] {
                 let outcome = copy(&project, &from.end("every", ""), &sink(database)).succeeds();
@@ -104,6 +105,21 @@ fn every_type_comes_back_from_parquet_and_from_a_query() {
         let query = format!("{{ url: '{}', query: SELECT * FROM every }}", database.url);
         copy(&project, &query, &database.end("queried", "")).succeeds();
         assert_eq!(rows("queried"), rows("every"), "{:?}", reasons(&project));
+    }
+}
+
+#[test]
+fn every_type_comes_back_from_postgres_but_for_a_nul() {
+    for database in Database::both() {
+        let (project, list, postgres) = (Project::new(), fill(&database), crate::postgres::database::Database::new());
+        let there = format!("{{ url: '{}', table: every }}", postgres.url);
+        assert_eq!(copy(&project, &database.end("every", ""), &there).succeeds().counts()[4], 1);
+        assert!(reasons(&project)[0].contains("NUL"), "{:?}", reasons(&project));
+        database.execute("UPDATE every SET c24 = NULL WHERE id = 1; CREATE TABLE back LIKE every");
+        copy(&project, &database.end("every", "where: id = 1"), &there).succeeds();
+        copy(&project, &there, &database.end("back", "")).succeeds();
+        let rows = |table| database.query(&format!("SELECT {list} FROM {table} ORDER BY id"));
+        assert!(rows("back") == rows("every"), "{:?}", reasons(&project));
     }
 }
 
@@ -151,7 +167,7 @@ fn zero_dates_stay_in_mysql_and_are_dirty_elsewhere() {
                (2, '2023-02-31', '2023-00-09 01:02:03.5', NULL, NULL), (3, '2023-01-01', '2023-01-01', NULL, NULL)",
         );
         let project = Project::new();
-        for mode in ["insert", "upsert"] {
+        for mode in ["insert", "upsert", "upsert"] {
             copy(&project, &database.end("t", ""), &database.end(mode, &format!("mode: {mode}"))).succeeds();
             assert_eq!(database.lines(&format!("SELECT * FROM `{mode}`")), database.lines("SELECT * FROM t"));
         }
@@ -221,5 +237,20 @@ fn a_new_table_keeps_like_keys_apart() {
             database.lines("SELECT * FROM t ORDER BY k"),
             ["A|0|NULL|NULL", "a|1|2024-01-01 00:00:00.000001|[1]", "a |NULL|NULL|NULL", "á|NULL|NULL|NULL"]
         );
+    }
+}
+
+#[test]
+fn a_new_table_may_have_hundreds_of_text_columns() {
+    let line = |letter| (0..300).map(|at| format!("{letter}{at}")).collect::<Vec<_>>().join(",");
+    for database in Database::both() {
+        let project = Project::new();
+        copy(
+            project.write("in.csv", format!("{}\n{}\n", line('c'), line('v'))),
+            "{ url: in.csv }",
+            &database.end("t", ""),
+        )
+        .succeeds();
+        assert_eq!(database.lines("SELECT * FROM t"), [line('v').replace(',', "|")]);
     }
 }

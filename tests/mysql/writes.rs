@@ -110,7 +110,7 @@ fn odd_names_a_zero_id_and_computed_columns_are_written() {
 #[test]
 fn a_row_past_max_allowed_packet_is_dirty_in_an_upsert() {
     let (database, project) = (Database::mariadb(), Project::new());
-    database.execute("CREATE TABLE t (id int PRIMARY KEY, v longtext)");
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, v longtext); INSERT INTO t VALUES (1, ''), (2, '')");
     assert_eq!(
         write(&project, &database, &format!("id,v\n1,a\n2,{}\n3,c\n", "b".repeat(17 << 20)), "mode: upsert"),
         [2, 1, 0]

@@ -31,7 +31,7 @@ impl MysqlSession {
         }
         let probed = match key {
             [only] if only.field.ty.integer_range().is_some() && rows.is_table && rows.condition.is_none() => {
-                self.probe_index(rows.from, &quote(&only.field.name), parts)?
+                self.probe_index(rows, &quote(&only.field.name), parts)?
             }
             _ => None,
         };
@@ -42,16 +42,17 @@ impl MysqlSession {
 
     /// Halves the range of an indexed integer until the server's estimate of each stretch is small.
     /// That reads a few pages for each part, and no rows. `None` if there is no such index.
-    fn probe_index(&mut self, from: &str, key: &str, parts: usize) -> Result<Option<Vec<Vec<String>>>> {
+    fn probe_index(&mut self, table: &Rows<'_>, key: &str, parts: usize) -> Result<Option<Vec<Vec<String>>>> {
+        let from = table.from;
         let plan = self.wire.query(format!("EXPLAIN FORMAT=TRADITIONAL SELECT MIN({key}), MAX({key}) FROM {from}"))?;
         if !plan.iter().flatten().flatten().any(|note| note == "Select tables optimized away") {
             return Ok(None);
         }
         let mut pending = Vec::from_iter(self.stretch(from, key, "TRUE")?);
-        let small = pending.first().map_or(0, |all| all.rows / (4 * parts as u64)).max(1);
+        let small = pending.first().map_or(0, |all| all.rows.max(table.estimate) / parts as u64).max(1);
         let mut stretches = Vec::new();
         while let Some(stretch @ Stretch { least, most, rows }) = pending.pop() {
-            if rows <= small || least == most || stretches.len() + pending.len() > 16 * parts + 128 {
+            if rows <= small || least == most || stretches.len() + pending.len() > 8 * parts + 128 {
                 stretches.push(stretch);
             } else {
                 let middle = least + (most - least) / 2;

@@ -30,6 +30,8 @@ pub(super) struct MysqlSession {
     pub dialect: Arc<Dialect>,
     /// The server takes `LOAD DATA LOCAL`.
     pub may_load: bool,
+    /// An upsert has met a key that was there. Until then its rows are loaded as new, which is faster.
+    pub expects_updates: bool,
     pub longest_statement: usize,
     pub listed_warnings: usize,
     /// The statement whose rows are on their way.
@@ -57,6 +59,9 @@ impl MysqlSession {
         if has_plain_timestamps == "0" {
             let _ = wire.execute("SET explicit_defaults_for_timestamp = 1");
         }
+        // Otherwise a table is refused if its widest row would not fit a page, though real rows do.
+        // Not every login may choose.
+        let _ = wire.execute("SET innodb_strict_mode = 0");
         let dialect = match dialect.get() {
             Some(known) => known.clone(),
             None => {
@@ -72,6 +77,7 @@ impl MysqlSession {
             wire,
             dialect,
             may_load: may_load == "1",
+            expects_updates: false,
             longest_statement: packet.parse().unwrap_or(1 << 20),
             listed_warnings: warnings.parse().unwrap_or(0),
             reading: None,

@@ -75,7 +75,7 @@ impl MysqlSession {
         self.wire.execute("SAVEPOINT cofferdam")?;
         let (mut rest, mut sent, mut ignored) = (rows, 0, 0);
         while sent < count {
-            let loads = self.may_load && target.mode != Mode::Upsert;
+            let loads = self.may_load && !(target.mode == Mode::Upsert && self.expects_updates);
             // Each ignored row takes a place in the list of warnings, and all must be seen.
             let most = if target.mode == Mode::Ignore { (self.listed_warnings / 2).clamp(1, 512) } else { count };
             // Quotes can make a line four times as long.
@@ -88,6 +88,10 @@ impl MysqlSession {
                 Ok(skipped) => (rest, sent, ignored) = (&rest[length..], sent + lines, ignored + skipped),
                 Err(Stop::Refused(mut refusal)) => {
                     self.wire.execute("ROLLBACK TO SAVEPOINT cofferdam")?;
+                    if loads && target.mode == Mode::Upsert && refusal.named.is_empty() {
+                        self.expects_updates = true;
+                        continue;
+                    }
                     refusal.named.iter_mut().for_each(|named| named.row += sent as u32);
                     return Ok(Err(refusal));
                 }
