@@ -254,3 +254,17 @@ fn a_new_table_may_have_hundreds_of_text_columns() {
         assert_eq!(database.lines("SELECT * FROM t"), [line('v').replace(',', "|")]);
     }
 }
+
+#[test]
+fn a_character_with_no_unicode_form_is_dirty() {
+    for database in Database::both() {
+        database.execute(
+            "CREATE TABLE t (id int PRIMARY KEY, s varchar(9) CHARSET gbk, e enum('a') CHARSET gbk);
+             INSERT INTO t VALUES (1, '水?', 'a'), (2, _gbk x'aaa1', 'a'), (3, NULL, NULL)",
+        );
+        let project = Project::new();
+        copy(&project, &database.end("t", ""), "{ url: t.csv }").succeeds();
+        assert_eq!(project.read("t.csv"), "id,s,e\n1,水?,a\n3,,\n");
+        assert!(reasons(&project)[0].contains("`s`: a character has no Unicode form"));
+    }
+}

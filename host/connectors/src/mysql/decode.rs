@@ -16,9 +16,11 @@ use crate::sql::driver::DecodedRows;
 const SECOND: i64 = Unit::Micros.per_second();
 
 pub(super) struct Decoder {
-    pub fields: Vec<Field>,
+    /// The job's columns, and perhaps [`unmapped::COLUMN`](super::unmapped::COLUMN).
+    fields: Vec<Field>,
     /// How the server sends each of them.
     described: Vec<Described>,
+    /// For each of the job's columns.
     keeps_zero_dates: Vec<bool>,
 }
 
@@ -51,7 +53,14 @@ impl Decoder {
         let rows = fetched.rows.iter().map(split).collect::<Option<_>>().ok_or_else(Fault::malformed)?;
         let mut progress = Progress { rows, unfit: BTreeMap::new() };
         let columns = (0..self.fields.len()).map(|at| self.column(at, &mut progress));
-        let columns: Vec<_> = columns.collect::<Option<_>>().ok_or_else(Fault::malformed)?;
+        let mut columns: Vec<_> = columns.collect::<Option<_>>().ok_or_else(Fault::malformed)?;
+        for unmapped in columns.split_off(self.keeps_zero_dates.len()) {
+            for row in (0..unmapped.len()).filter(|row| !unmapped.is_null(*row)) {
+                let at = unmapped.native::<u32>(row) as usize;
+                let why = Misfit("a character has no Unicode form; read the column as CAST(name AS BINARY)".into());
+                progress.unfit.insert((row, at), *unfit(&columns.get(at).ok_or_else(Fault::malformed)?.get(row), why));
+            }
+        }
 
         let mut unreadable = Vec::<(Rejection, Vec<u8>)>::new();
         for (&(row, at), Unfit { reason, .. }) in &progress.unfit {
@@ -59,7 +68,7 @@ impl Decoder {
                 let value = |at: usize| {
                     progress.unfit.get(&(row, at)).map_or(columns[at].get(row), |unfit| unfit.shown.clone())
                 };
-                let members = self.fields.iter().enumerate().map(|(at, field)| (field.name.as_str().into(), value(at)));
+                let members = (0..columns.len()).map(|at| (self.fields[at].name.as_str().into(), value(at)));
                 let mut json = Vec::new();
                 Value::Struct(members.collect()).write_json(&mut json);
                 let reason = format!("column `{}`: {reason}", self.fields[at].name);

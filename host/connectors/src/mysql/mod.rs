@@ -13,6 +13,7 @@ mod options;
 mod session;
 #[cfg(test)]
 mod tests;
+mod unmapped;
 mod wire;
 mod write;
 mod zero_date;

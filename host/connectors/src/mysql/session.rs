@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Field, Result, Type};
 
 use super::decode::Decoder;
 use super::dialect::Dialect;
 use super::fault::Fault;
 use super::login::log_in;
 use super::options::Options;
+use super::unmapped;
 use super::wire::Wire;
 use crate::Mode;
 use crate::sql::driver::{Home, RawRows, Refusal, Rows, Session, SqlColumn, Table, TableName, Target};
@@ -132,8 +133,10 @@ impl Session for MysqlSession {
     }
 
     fn start_read(&mut self, select: &str, columns: &[SqlColumn], to_same_system: &[bool]) -> Result<()> {
-        let (statement, described) = self.wire.start(select)?;
-        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        let watched = unmapped::watch(select, columns);
+        let (statement, described) = self.wire.start(watched.as_deref().unwrap_or(select))?;
+        let added = watched.map(|_| Field::new(unmapped::COLUMN, Type::UInt32));
+        let fields = columns.iter().map(|column| column.field.clone()).chain(added).collect();
         let decoder = Decoder::new(fields, described, to_same_system.to_vec()).inspect_err(|_| self.wire.close())?;
         self.reading = Some((statement, Arc::new(decoder)));
         Ok(())
