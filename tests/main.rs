@@ -2,6 +2,9 @@
 //!
 //! Modules behind the `servers` feature need what `cargo xtask test` installs and starts.
 
+#[cfg(feature = "servers")]
+mod databases;
+mod docs;
 mod every_type;
 #[cfg(feature = "servers")]
 mod expressions;

@@ -214,3 +214,16 @@ fn state_from_a_newer_release_is_left_alone() {
         .unwrap();
     project.cofferdam(&["run", "job.yaml"]).exits(1, &["newer cofferdam"]);
 }
+
+#[test]
+fn a_throttle_holds_a_run_back() {
+    let project = Project::new();
+    project.write("in.csv", format!("v\n{}", format!("{}\n", "x".repeat(96)).repeat(2000)));
+    for throttle in ["rows: 4000", "bytes: 400KB"] {
+        let outcome = project.run(&format!(
+            "source: {{ url: in.csv }}\nsink: {{ url: out.csv, mode: overwrite }}\nthrottle: {{ {throttle} }}"
+        ));
+        assert!(outcome.succeeds().report()["seconds"].as_f64().unwrap() >= 0.5, "{throttle}");
+        assert_eq!(project.read("out.csv"), project.read("in.csv"));
+    }
+}

@@ -11,7 +11,7 @@ fn database(project: &Project, name: &str, sql: &str) {
 }
 
 /// The rows of a query, with each value's storage class.
-fn query(project: &Project, name: &str, sql: &str) -> Vec<Vec<Value>> {
+pub fn query(project: &Project, name: &str, sql: &str) -> Vec<Vec<Value>> {
     let connection = Connection::open(project.path(name)).unwrap();
     let mut statement = connection.prepare(sql).unwrap();
     let width = statement.column_count();
@@ -59,25 +59,11 @@ fn a_copy_keeps_values_storage_classes_and_the_key() {
 }
 
 #[test]
-fn each_mode_treats_an_existing_key_as_it_says() {
-    for (mode, counts, rows) in [
-        ("insert", [3, 0, 1, 0, 2, 0], "1,old\n2,old\n3,first\n"),
-        ("upsert", [3, 0, 3, 0, 0, 0], "1,old\n2,new\n3,last\n"),
-        ("ignore", [3, 0, 1, 0, 0, 2], "1,old\n2,old\n3,first\n"),
-        ("overwrite", [3, 0, 2, 0, 1, 0], "2,new\n3,first\n"),
-    ] {
-        let project = Project::new();
-        database(
-            &project,
-            "out.db",
-            "CREATE TABLE t (ID INTEGER PRIMARY KEY ON CONFLICT REPLACE, v TEXT); INSERT INTO t VALUES (1, 'old'), (2, 'old')",
-        );
-        assert_eq!(
-            load(&project, "v,id\nnew,2\nfirst,3\nlast,3\n", &format!("mode: {mode}")).succeeds().counts(),
-            counts
-        );
-        assert_eq!(content(&project, "t"), format!("ID,v\n{rows}"));
-    }
+fn a_table_cannot_resolve_a_conflict_unseen() {
+    let project = Project::new();
+    database(&project, "out.db", "CREATE TABLE t (id INTEGER PRIMARY KEY ON CONFLICT REPLACE, v TEXT)");
+    assert_eq!(load(&project, "id,v\n1,a\n1,b\n", "").succeeds().counts(), [2, 0, 1, 0, 1, 0]);
+    assert_eq!(content(&project, "t"), "id,v\n1,a\n");
     load(&Project::new(), "id\n1\n", "mode: upsert").exits(2, &["needs a key"]);
 }
 

@@ -5,6 +5,7 @@ mod logins;
 mod reading;
 mod types;
 mod writing;
+pub mod own;
 
 use database::Database;
 

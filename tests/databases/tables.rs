@@ -1,0 +1,83 @@
+use super::{all, job, mysql, postgres};
+use crate::project::{Outcome, Project};
+
+#[test]
+fn one_table_can_stop_while_the_others_finish() {
+    for source in all() {
+        for name in ["log_a", "log_b", "log_c", "other"] {
+            source.execute(&format!("CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (1), (2)"));
+        }
+        source.execute("INSERT INTO log_b VALUES (0)");
+        let (target, project) = (postgres(), Project::new());
+        let run = |dirty| {
+            let rest = format!("transforms: [set: {{ half: 2 / id }}]\ndirty: {{ limit: {dirty} }}");
+            project.run(&job(&source.url(), "tables: [log_*]", &target.url(), "table: 'ods_${table_name}'", &rest))
+        };
+        let report = run(0).exits(1, &["1 of 3 tables failed", "ods_log_b: "]).report();
+        assert_eq!(
+            [0, 1, 2].map(|at| report["tables"][at]["status"].as_str().unwrap()),
+            ["succeeded", "failed", "succeeded"]
+        );
+        assert_eq!(run(1).succeeds().counts(), [7, 0, 6, 0, 1, 0]);
+        assert_eq!(target.tables(), "ods_log_a ods_log_b ods_log_c");
+        assert_eq!(target.query("SELECT count(*) FROM ods_log_a UNION ALL SELECT count(*) FROM ods_log_b"), "2 2");
+
+        project.run(&job(&source.url(), "tables: [log_a, other]", "out/${table_name}.csv", "", "")).succeeds();
+        assert_eq!(project.read("out/other.csv"), "id\n1\n2\n");
+        project.run(&job(&source.url(), "tables: [lg_a]", "x.csv", "", "")).exits(2, &["did you mean `log_a`?"]);
+    }
+}
+
+#[test]
+fn shards_on_several_servers_merge_into_one_table() {
+    let [_, first, second] = super::servers();
+    let (target, project) = (postgres(), Project::new());
+    for shard in [&first, &second] {
+        shard.execute("CREATE TABLE ord_0 (id int PRIMARY KEY); CREATE TABLE ord_1 LIKE ord_0; INSERT INTO ord_0 VALUES (5); INSERT INTO ord_1 VALUES (5)");
+    }
+    project.write(
+        "connections.yaml",
+        format!("east: {}\nwest: {}\nwarehouse: {}", first.url(), second.url(), target.url()),
+    );
+    let run = |sink: &str| {
+        project.run(&format!(
+            "source: {{ connection: east, shards: [west], tables: [ord_?] }}\nsink: {{ connection: warehouse, table: orders, {sink} }}\n\
+             mapping: {{ add: {{ shard: '${{source_datasource_name}}.${{table_name}}' }} }}"
+        ))
+    };
+    run("mode: upsert").exits(2, &["needs a key"]);
+    run("mode: upsert, key: [shard, id]").succeeds();
+    assert_eq!(
+        target.query("SELECT shard, id FROM orders ORDER BY 1"),
+        "east.ord_0,5 east.ord_1,5 west.ord_0,5 west.ord_1,5"
+    );
+    second.execute("ALTER TABLE ord_1 ADD extra int");
+    run("mode: upsert").exits(2, &["`extra`", "cannot go to one target"]);
+}
+
+#[test]
+fn no_password_reaches_a_message_or_the_state() {
+    const PASSWORD: &str = "p@ss/w0rd:Zq9";
+    let (database, project) = (mysql(), Project::new());
+    let user = database.url().rsplit('/').next().unwrap().to_owned();
+    database.execute(&format!("CREATE TABLE a (id int); INSERT INTO a VALUES (0); CREATE USER {user} IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON {user}.* TO {user}"));
+    let url = |password: &str| database.url().replace("root@", &format!("{user}:{password}@"));
+    project.write("secret.txt", format!("{PASSWORD}\n"));
+    let mut said = String::new();
+    for password in ["${env:PASSWORD}", "${file:secret.txt}", "${given}", "p%40ss%2Fw0rd%3AZq9", "wrongZq9"] {
+        for (table, value) in [("a", "1"), ("a", "1 / id"), ("missing", "1")] {
+            let rest = format!("params: {{ given: }}\nlog: debug\ntransforms: [set: {{ v: {value} }}]");
+            project
+                .write("job.yaml", job(&url(password), &format!("table: {table}"), &url(password), "table: b", &rest));
+            let given = format!("given={}", if password == "${given}" { PASSWORD } else { "" });
+            let outcome =
+                Outcome::of(project.command(&["run", "job.yaml", "--json", "-p", &given]).env("PASSWORD", PASSWORD));
+            assert_eq!(outcome.code == 0, (table, value) == ("a", "1") && password != "wrongZq9", "{outcome:?}");
+            said += &(outcome.stdout + &outcome.stderr);
+        }
+    }
+    for file in std::fs::read_dir(project.path(".cofferdam")).unwrap() {
+        said += &String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap());
+    }
+    assert!(!said.contains("Zq9"));
+}

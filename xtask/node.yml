@@ -1,0 +1,4 @@
+# Runs eslint.
+channels: [conda-forge]
+dependencies:
+  - nodejs=22
