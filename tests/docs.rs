@@ -8,7 +8,8 @@ use crate::project::{Project, repository};
 fn every_example_runs_twice() {
     let (project, examples) = (Project::new(), repository().join("examples"));
     project.write("data/tickets.csv", std::fs::read(examples.join("data/tickets.csv")).unwrap());
-    let mut jobs: Vec<_> = examples.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
+    let mut jobs: Vec<_> =
+        examples.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
     jobs.sort();
     let run_twice = |path| {
         let job = std::fs::read_to_string(path).unwrap();
@@ -16,8 +17,14 @@ fn every_example_runs_twice() {
         project.run(&job).succeeds().counts()
     };
     assert_eq!(jobs.iter().map(run_twice).collect::<Vec<_>>(), [[5, 0, 4, 1, 0, 0], [5, 0, 4, 0, 1, 0]]);
-    let written = project.cofferdam(&["run", "--from", "out/tickets.parquet", "--to", "-", "--format", "csv"]).succeeds().stdout;
-    assert!(written.contains("1,XXX-XXX-0101,Berlin,120.50,2026-01-05 09:30:00,\"Initech sent the wrong part, write to <email>\",143.40"), "{written}");
+    let written =
+        project.cofferdam(&["run", "--from", "out/tickets.parquet", "--to", "-", "--format", "csv"]).succeeds().stdout;
+    assert!(
+        written.contains(
+            "1,XXX-XXX-0101,Berlin,120.50,2026-01-05 09:30:00,\"Initech sent the wrong part, write to <email>\",143.40"
+        ),
+        "{written}"
+    );
 }
 
 /// The definition that a setting's value, or each of its items, follows.
@@ -33,16 +40,25 @@ fn definition<'a>(setting: &Value, schema: &'a Value) -> Option<&'a Value> {
 }
 
 fn section(path: &str, object: &Value, schema: &Value) -> String {
-    let describe = |part: &Value| part["description"].as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|");
+    let describe =
+        |part: &Value| part["description"].as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|");
     let title = if path.is_empty() { "The top level".into() } else { format!("`{path}`") };
     let (mut text, mut inner) = (format!("\n## {title}\n\n| Setting | Meaning |\n|---|---|\n"), String::new());
     for (name, setting) in object["properties"].as_object().unwrap() {
         let defined = definition(setting, schema);
-        let meaning = [Some(setting), defined].into_iter().flatten().map(describe).find(|meaning| !meaning.is_empty()).unwrap_or_default();
+        let meaning = [Some(setting), defined]
+            .into_iter()
+            .flatten()
+            .map(describe)
+            .find(|meaning| !meaning.is_empty())
+            .unwrap_or_default();
         assert!(!meaning.is_empty(), "{path}.{name} has no comment");
         let choices = defined.and_then(|defined| defined["oneOf"].as_array()).into_iter().flatten();
-        let choices: String = choices.filter_map(|choice| Some(format!(" `{}`: {}", choice["const"].as_str()?, describe(choice)))).collect();
-        let is_required = object["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
+        let choices: String = choices
+            .filter_map(|choice| Some(format!(" `{}`: {}", choice["const"].as_str()?, describe(choice))))
+            .collect();
+        let is_required =
+            object["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
         text += &format!("| `{name}` | {}{meaning}{choices} |\n", if is_required { "Required. " } else { "" });
         if let Some(defined) = defined.filter(|defined| defined.get("properties").is_some()) {
             inner += &section(format!("{path}.{name}").trim_start_matches('.'), defined, schema);
@@ -54,7 +70,10 @@ fn section(path: &str, object: &Value, schema: &Value) -> String {
 #[test]
 fn the_reference_is_made_from_the_schema() {
     let schema: Value = serde_json::from_str(&Project::new().cofferdam(&["schema"]).succeeds().stdout).unwrap();
-    let text = format!("# Job reference\n\nEvery setting of a job file, as `cofferdam schema` gives it.\n{}", section("", &schema, &schema));
+    let text = format!(
+        "# Job reference\n\nEvery setting of a job file, as `cofferdam schema` gives it.\n{}",
+        section("", &schema, &schema)
+    );
     let path = repository().join("docs/reference.md");
     if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
         std::fs::write(&path, &text).unwrap();

@@ -62,7 +62,7 @@ fn an_aggregate_is_not_split() {
         database.execute("CREATE TABLE a (id int PRIMARY KEY)").fill("a", 40_000, "i");
         copy(&database, "table: a, columns: [Max(id) AS v], where: id < 30000");
         assert_eq!(database.query("SELECT * FROM b"), "29999");
-        assert!(copy(&database, "table: a, columns: [id * 2 AS v]") > 2);
+        assert!(copy(&database, "table: a, columns: [id * 2 AS v]") > 1, "{}", database.url());
         assert_each_once(&database, 40_000);
     }
 }

@@ -13,7 +13,17 @@ pub fn all() -> Result<()> {
     for workspace in [".", "fuzz", "bench/peers"] {
         run(cargo().current_dir(root().join(workspace)).args(["fmt", "--all", "--check"]))?;
     }
-    run(cargo().args(["clippy", "--workspace", "--all-targets", "--locked", "--features", "cofferdam/servers", "--", "-D", "warnings"]))?;
+    run(cargo().args([
+        "clippy",
+        "--workspace",
+        "--all-targets",
+        "--locked",
+        "--features",
+        "cofferdam/servers",
+        "--",
+        "-D",
+        "warnings",
+    ]))?;
 
     let python = tools.python("python", &root().join("xtask/requirements.txt"))?;
     let program = |name: &str| {
@@ -23,7 +33,9 @@ pub fn all() -> Result<()> {
     };
     run(program("ruff").args(["check", "--no-cache"]))?;
     run(program("ruff").args(["format", "--no-cache", "--check"]))?;
-    for sources in [&["bench"][..], &["guest-sdk/python/cofferdam_sdk", "transforms/python/app.py", "transforms/python/usage.py"]] {
+    for sources in
+        [&["bench"][..], &["guest-sdk/python/cofferdam_sdk", "transforms/python/app.py", "transforms/python/usage.py"]]
+    {
         run(program("mypy").arg("--cache-dir").arg(root().join("target/mypy")).args(sources))?;
     }
 
@@ -33,5 +45,13 @@ pub fn all() -> Result<()> {
         .current_dir(root())
         .env("NODE_PATH", &packages)
         .arg(packages.join("eslint/bin/eslint.js"))
-        .args(["--config", "xtask/eslint.config.cjs", "transforms", "tests", "bench", "examples", "--no-error-on-unmatched-pattern"]))
+        .args([
+            "--config",
+            "xtask/eslint.config.cjs",
+            "transforms",
+            "tests",
+            "bench",
+            "examples",
+            "--no-error-on-unmatched-pattern",
+        ]))
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod certificates;
 mod components;
+mod lint;
 mod mysql;
 mod notices;
 mod postgres;
@@ -24,6 +25,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the linters and type checkers
+    Lint,
     /// Run a command with the tools and servers that the tests have
     With {
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -48,17 +51,26 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { arguments } => with_servers(
             cargo().args(["test", "--workspace", "--locked", "--features", "cofferdam/servers"]).args(arguments),
+            Size::Small,
         ),
-        Task::With { command } => with_servers(Command::new(&command[0]).args(&command[1..])),
+        Task::Lint => lint::all(),
+        Task::With { command } => with_servers(Command::new(&command[0]).args(&command[1..]), Size::Small),
         Task::Components { names, check } => components::refresh(&names, check),
         Task::Bench { arguments } => bench::run(&arguments),
     }
 }
 
-fn with_servers(command: &mut Command) -> Result<()> {
+/// Servers are small and quick to start for tests, and set up as in production for the benchmark.
+#[derive(Clone, Copy, PartialEq)]
+enum Size {
+    Small,
+    Large,
+}
+
+fn with_servers(command: &mut Command, size: Size) -> Result<()> {
     let tools = Tools::install()?;
-    let postgres = Postgres::start(&tools)?;
-    let mysql = Mysql::start(&tools)?;
+    let postgres = Postgres::start(&tools, size)?;
+    let mysql = Mysql::start(&tools, size)?;
     mysql.provide(command);
     postgres.provide(command);
     run(tools.provide(command)?)

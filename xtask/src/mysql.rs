@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::tools::Tools;
-use crate::{certificates, output, root};
+use crate::{Size, certificates, output, root};
 
 /// Small, and unsafe in a power cut. The time zone is one that no client should depend on.
 const SETTINGS: [&str; 9] = [
@@ -34,7 +34,7 @@ pub struct Mysql {
 }
 
 impl Mysql {
-    pub fn start(tools: &Tools) -> Result<Self> {
+    pub fn start(tools: &Tools, size: Size) -> Result<Self> {
         let programs = tools.conda("mysql", &root().join("xtask/mysql.yml"))?.join("bin");
         let mariadb = tools.debian("mariadb", &root().join("xtask/mariadb.txt"))?.join("usr");
         let mut all = Self { servers: Vec::new(), programs, data: tempfile::tempdir()? };
@@ -47,6 +47,13 @@ impl Mysql {
         let login = all.data.path().join("login.sql");
         fs::write(&login, "CREATE USER root@`127.0.0.1`;\nGRANT ALL ON *.* TO root@`127.0.0.1` WITH GRANT OPTION;\n")?;
         mysqld.args(["--mysqlx=OFF", "--sync-binlog=0"]).arg("--init-file").arg(&login);
+        if size == Size::Large {
+            mysqld.args([
+                "--innodb-buffer-pool-size=2G",
+                "--innodb-redo-log-capacity=2G",
+                "--innodb-flush-log-at-trx-commit=1",
+            ]);
+        }
         all.spawn("COFFERDAM_TEST_MYSQL", mysqld)?;
 
         let share = ["share/mariadb", "share/mysql"].map(|folder| mariadb.join(folder));

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use crate::tools::Tools;
-use crate::{certificates, output};
+use crate::{Size, certificates, output};
 
 const NOBODY: u32 = 65534;
 
@@ -29,7 +29,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn start(tools: &Tools) -> Result<Self> {
+    pub fn start(tools: &Tools, size: Size) -> Result<Self> {
         let data = tempfile::tempdir()?;
         let program = |name| {
             let mut command = Command::new(tools.program(name));
@@ -62,9 +62,11 @@ impl Postgres {
             "ssl_cert_file=server.pem",
             "ssl_ca_file=ca.pem",
         ];
+        let large =
+            ["shared_buffers=1GB", "max_wal_size=8GB", "wal_level=logical"].iter().filter(|_| size == Size::Large);
         let server = program("postgres")
             .args(["-p", &port])
-            .args(settings.iter().flat_map(|setting| ["-c", setting]))
+            .args(settings.iter().chain(large).flat_map(|setting| ["-c", setting]))
             .stderr(Stdio::null())
             .spawn()?;
         let mut postgres = Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), server, data };

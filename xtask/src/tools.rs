@@ -48,6 +48,8 @@ impl Tools {
         self.once(name, list, |prefix, list| {
             let (list, downloads) = (fs::read_to_string(list)?, tempfile::tempdir()?);
             let wanted: Vec<_> = list.lines().filter(|line| !line.starts_with('#')).collect();
+            // Only root can, and others may have the lists already.
+            let _ = output(Command::new("apt-get").arg("update"));
             let plan = output(
                 Command::new("apt-get")
                     .args(["install", "--simulate", "--reinstall", "--no-install-recommends"])
@@ -94,6 +96,17 @@ impl Tools {
                 .arg(list))
         })?;
         Ok(prefix.join("bin"))
+    }
+
+    /// The packages of a `package.json`, installed by the Node in `node`. Gives their folder.
+    pub fn npm(&self, node: &Path, manifest: &Path) -> Result<PathBuf> {
+        let prefix = self.once("npm", manifest, |prefix, manifest| {
+            fs::create_dir(prefix)?;
+            fs::copy(manifest, prefix.join("package.json"))?;
+            let options = ["install", "--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts"];
+            run(Command::new(node.join("node")).arg(node.join("npm")).args(options).current_dir(prefix))
+        })?;
+        Ok(prefix.join("node_modules"))
     }
 
     pub fn program(&self, name: &str) -> PathBuf {

@@ -81,6 +81,7 @@ impl Connectors {
         }
         match connector(&settings.url)? {
             Connector::Files => {
+                files::refuse_own_output(settings, &sink.url, &self.base)?;
                 Ok(vec![SourceTable { origin: Origin::default(), source: files::source(settings, &self.base)? }])
             }
             Connector::Sqlite(path) => {
@@ -95,9 +96,9 @@ impl Connectors {
     }
 
     /// Checks a sink's settings, and touches nothing.
-    pub fn sink(&mut self, settings: &SinkSettings, source: &SourceSettings) -> Result<Box<dyn Sink>> {
+    pub fn sink(&mut self, settings: &SinkSettings) -> Result<Box<dyn Sink>> {
         match connector(&settings.url)? {
-            Connector::Files => files::sink(settings, source, &self.base),
+            Connector::Files => files::sink(settings, &self.base),
             Connector::Sqlite(path) => sqlite::sink(settings, &self.base.join(path)),
             Connector::Server(server) => {
                 sql::sink(settings, self.pools.entry(settings.url.clone()).or_insert_with(|| Pool::new(server)))

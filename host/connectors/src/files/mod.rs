@@ -31,6 +31,20 @@ pub(crate) fn source(settings: &SourceSettings, base: &Path) -> Result<Box<dyn S
     }
 }
 
+/// Refuses a sink whose file the next run would take for input.
+pub(crate) fn refuse_own_output(settings: &SourceSettings, sink_url: &str, base: &Path) -> Result<()> {
+    let output: PathBuf = base.join(sink_url).components().collect();
+    match input::pattern(&settings.url, base) {
+        Ok(Some(pattern))
+            if sink_url != "-" && !crate::has_tables(sink_url) && pattern.matches_path_with(&output, input::GLOB) =>
+        {
+            let message = format!("{sink_url} matches the source's glob, so the next run would read its rows again");
+            Err(Error::job(message).help("write it to another folder").at("url"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The paths that a source reads, unless it reads standard input or cannot be found.
 pub(crate) fn paths(settings: &SourceSettings, base: &Path) -> Option<Vec<PathBuf>> {
     input::find(&settings.url, base, None).ok()?.into_iter().map(|file| file.path).collect()

@@ -1,12 +1,12 @@
 //! The sink for every file format: it decides where bytes go, and the format what they are.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cofferdam_core::{Batch, Error, Field, Incoming, Load, Part, Result, Sink, Type};
 
 use super::output::{Output, Target};
-use super::{format_of, input, parquet, split_compression, text};
-use crate::{Format, Mode, SinkSettings, SourceSettings};
+use super::{format_of, parquet, split_compression, text};
+use crate::{Format, Mode, SinkSettings};
 
 /// A file format whose settings have been checked.
 pub(super) trait FileFormat: Send + Sync {
@@ -29,7 +29,7 @@ struct FileSink {
     fields: Vec<Field>,
 }
 
-pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path) -> Result<Box<dyn Sink>> {
+pub(crate) fn sink(settings: &SinkSettings, base: &Path) -> Result<Box<dyn Sink>> {
     let overwrite = match settings.mode.unwrap_or_default() {
         Mode::Insert => false,
         Mode::Overwrite => true,
@@ -40,13 +40,7 @@ pub(crate) fn sink(settings: &SinkSettings, source: &SourceSettings, base: &Path
     if settings.url.ends_with('/') {
         return Err(Error::job(format!("{} is a folder", settings.url)).help("name a file in it").at("url"));
     }
-    let path = (settings.url != "-").then(|| base.join(&settings.url).components().collect::<PathBuf>());
-    if let (Some(path), Ok(Some(pattern))) = (&path, input::pattern(&source.url, base))
-        && pattern.matches_path_with(path, input::GLOB)
-    {
-        let message = format!("{} matches the source's glob, so the next run would read its rows again", settings.url);
-        return Err(Error::job(message).help("write it to another folder").at("url"));
-    }
+    let path = (settings.url != "-").then(|| base.join(&settings.url));
     let target = Target::new(path, overwrite);
     let kind = format_of(if settings.url == "-" { "standard output" } else { &settings.url }, settings.format)?;
     let format = match kind {

@@ -68,7 +68,7 @@ pub(crate) fn targets(job: &Job, template: &SinkSettings, connectors: &mut Conne
             );
         }
         let settings = SinkSettings { url, table, ..template.clone() };
-        let sink = connectors.sink(&settings, &job.settings.source).map_err(|error| error.at("sink"))?;
+        let sink = connectors.sink(&settings).map_err(|error| error.at("sink"))?;
         Ok(Target { name, label, settings, sink, tables })
     };
     groups.into_iter().map(target).collect()

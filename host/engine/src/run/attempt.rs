@@ -108,7 +108,7 @@ impl<'a> Attempts<'a> {
         // With no history to find an earlier run's leftovers by, a copy reuses one id.
         let new_id = || if self.folder().is_some() { uuid::Uuid::now_v7().to_string() } else { "copy".to_owned() };
         let Resumed { id, mut records } = resumed.unwrap_or_else(|| Resumed { id: new_id(), records: BTreeMap::new() });
-        let hook_sink = connectors.sink(&found[0].settings, &job.settings.source)?;
+        let hook_sink = connectors.sink(&found[0].settings)?;
         let mut planned = self.plan(found, &mut records, state.as_mut())?;
 
         let mut state = match (state, self.folder()) {

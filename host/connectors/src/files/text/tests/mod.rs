@@ -90,7 +90,7 @@ fn write(name: &str, mut settings: Json, fields: &[Field], batches: &[Batch]) ->
     let folder = tempfile::tempdir().unwrap();
     settings["url"] = name.into();
     let settings: SinkSettings = serde_json::from_value(settings).unwrap();
-    let mut sink = crate::files::sink(&settings, &SourceSettings::default(), folder.path())?;
+    let mut sink = crate::files::sink(&settings, folder.path())?;
     sink.plan(&cofferdam_core::Incoming { fields: fields.to_vec(), ..Default::default() })?;
     let load = sink.begin("test", 0)?;
     let mut refused = Vec::new();
