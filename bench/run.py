@@ -9,34 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import databases
 import functions
 import inputs
 from inputs import FOLDER, HERE, ROWS
+from jobs import COFFERDAM, EMAIL, SCRUB, TYPES, rule
 from peer import Work
 from timing import Contender, race
-
-COFFERDAM = str(HERE.parent / "target" / "release" / "cofferdam")
-EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
-TYPES = {
-    "id": "int64",
-    "email": "string",
-    "phone": "string",
-    "city": "string",
-    "amount": "decimal(10,2)",
-    "created_at": "timestamp",
-    "note": "string",
-}
-
-
-def rule(field: str, find: str, replacement: str, **options: bool) -> dict[str, Any]:
-    return {"field": field, "find": find, "with": replacement, **options}
-
-
-SCRUB = [
-    rule("note", EMAIL, "<email>", regex=True),
-    rule("note", "acme corp", "Initech", case_sensitive=False),
-    rule("phone", "[0-9]{3}-[0-9]{3}-([0-9]{4})", "XXX-XXX-$1", regex=True),
-]
 
 
 def output_for(name: str, work: Work) -> Path:
@@ -88,12 +67,19 @@ def node_seconds(contender: Contender) -> float:
     return float(statistics.median(json.loads(report)["nodes"][-1]["seconds"] for report in contender.printed))
 
 
+JS = """export default row => ({
+    ...row, words: row.note.split(" ").length, head: row.note.slice(0, 20).toUpperCase() })"""
+PYTHON = """def transform(row):
+    note = row["note"]
+    return {**row, "words": len(note.split()), "head": note[:20].upper()}"""
+
+
 def scripts(rounds: int) -> None:
     work: Work = {"source": inputs.tickets(), "types": TYPES}
     adds = {"words": "int64", "head": "string"}
     ours = [
-        cofferdam(work, "cofferdam, js", [{"js": {"path": str(HERE / "words.js"), "adds": adds}}]),
-        cofferdam(work, "cofferdam, python", [{"python": {"path": str(HERE / "words.py"), "adds": adds}}]),
+        cofferdam(work, "cofferdam, js", [{"js": {"code": JS, "adds": adds}}]),
+        cofferdam(work, "cofferdam, python", [{"python": {"code": PYTHON, "adds": adds}}]),
     ]
     udfs = [peer("DuckDB", {**work, "udf": kind}, f"DuckDB, {kind} Python UDF") for kind in ("native", "arrow")]
     compete("A script on every row", ours + udfs, min(rounds, 3))
@@ -153,6 +139,7 @@ CASES: dict[str, Callable[[int], None]] = {
     "large": large,
     "scripts": scripts,
     "rust": rust,
+    **databases.CASES,
 }
 
 

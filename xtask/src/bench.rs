@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::tools::Tools;
-use crate::{cargo, components, root, without_own_package};
+use crate::{Size, cargo, components, root, with_servers, without_own_package};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let python = Tools::install()?.python("bench", &root().join("bench/requirements.txt"))?.join("python");
@@ -17,11 +17,18 @@ pub fn run(arguments: &[String]) -> Result<()> {
     for node in ["identity", "words"] {
         fs::write(folder.join(format!("{node}.wasm")), components::build(&root(), &format!("bench-{node}"))?)?;
     }
-    let mut cases = arguments.iter().filter(|argument| argument.starts_with(char::is_alphabetic)).peekable();
-    if cases.peek().is_none() || cases.any(|case| case == "rust") {
+    let cases: Vec<_> = arguments.iter().filter(|argument| argument.starts_with(char::is_alphabetic)).collect();
+    let wants = |is_it: fn(&str) -> bool| cases.is_empty() || cases.iter().any(|case| is_it(case));
+    if wants(|case| case == "rust") {
         build_peers(&folder)?;
     }
-    crate::run(without_own_package(&mut Command::new(python)).arg(root().join("bench/run.py")).args(arguments))
+    let mut driver = Command::new(python);
+    without_own_package(&mut driver).arg(root().join("bench/run.py")).args(arguments);
+    if wants(|case| case.contains("postgres") || case.contains("mysql")) {
+        with_servers(&mut driver, Size::Large)
+    } else {
+        crate::run(&mut driver)
+    }
 }
 
 /// These take minutes, and only the case `rust` needs them. Their guests get the compiler and the

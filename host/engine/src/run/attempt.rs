@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use cofferdam_connectors::{Mode, SinkSettings, has_tables};
 use cofferdam_core::{Error, ErrorKind, Result, Sink};
@@ -27,6 +27,8 @@ pub(super) struct Attempts<'a> {
     /// Whether one has got as far as starting the run.
     has_begun: bool,
     can_repeat: bool,
+    /// Alive as long as any worker of the last attempt is.
+    last: Weak<Run>,
 }
 
 /// A target that has yet to be written, or one that an earlier attempt completed.
@@ -37,7 +39,7 @@ enum Planned {
 
 impl<'a> Attempts<'a> {
     pub fn new(task: &'a Task<'a>) -> Self {
-        Self { task, has_begun: false, can_repeat: true }
+        Self { task, has_begun: false, can_repeat: true, last: Weak::new() }
     }
 
     /// Not once rows have come from a pipe or gone into one, or with no history to resume from.
@@ -46,6 +48,10 @@ impl<'a> Attempts<'a> {
     }
 
     pub fn next(&mut self) -> Report {
+        // A worker may still be waiting for a server. It holds the job's lock, and a transaction.
+        while self.last.strong_count() > 0 && !self.task.host.is_stopped() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
         let name = self.task.job.name.clone();
         self.attempt().unwrap_or_else(|error| match self.task.host.is_stopped() {
             true => Report::unstarted(name, Status::Interrupted, None),
@@ -127,6 +133,7 @@ impl<'a> Attempts<'a> {
             throttle,
             log: self.task.log.clone(),
         });
+        self.last = Arc::downgrade(&run);
         let mut report = Report {
             run: self.folder().map(|_| run.id.clone()),
             ..Report::unstarted(job.name.clone(), Status::Succeeded, None)
