@@ -79,7 +79,9 @@ def empty_postgres(columns: str = COLUMNS.format("timestamp"), *then: str) -> Ca
 
 def pipes(columns: str, table: str = "tickets", rows: int = ROWS) -> list[str]:
     """Two binary COPY pipes, each with half of the rows."""
-    halves = [f"COPY (SELECT {columns} FROM {table} WHERE id {side} {rows // 2}) TO STDOUT BINARY" for side in ("<=", ">")]
+    halves = [
+        f"COPY (SELECT {columns} FROM {table} WHERE id {side} {rows // 2}) TO STDOUT BINARY" for side in ("<=", ">")
+    ]
     script = 'for half in "$1" "$2"; do "${@:3}" -c "$half" | "${@:3}" -c "COPY target FROM STDIN BINARY" & done; wait'
     return ["bash", "-c", script, "pipes", *halves, *psql()]
 
@@ -132,7 +134,9 @@ def postgres_harder(rounds: int) -> None:
     updates = ", ".join(f"{name} = excluded.{name}" for name in list(TYPES)[1:])
     upserts = {
         "cofferdam": job("pgupsert", source, in_postgres("target", mode="upsert")),
-        "one statement in the server": psql(f"INSERT INTO target TABLE tickets ON CONFLICT (id) DO UPDATE SET {updates}"),
+        "one statement in the server": psql(
+            f"INSERT INTO target TABLE tickets ON CONFLICT (id) DO UPDATE SET {updates}"
+        ),
     }
     half_full = empty_postgres(columns, "INSERT INTO target SELECT * FROM tickets WHERE id % 2 = 0")
     compete("Upsert, half of the keys present", upserts, rounds, half_full, checksum())
@@ -141,12 +145,21 @@ def postgres_harder(rounds: int) -> None:
         "cofferdam": job("pgdirty", source, in_postgres("target"), dirty={"limit": "1%"}),
         "psql, two pipes, the bad rows left out": pipes("*", "(SELECT * FROM tickets WHERE id % 100 <> 0) clean"),
     }
-    compete("The target refuses 1% of the rows", dirty, rounds, empty_postgres(f"{columns}, CHECK (id % 100 <> 0)"), checksum())
+    compete(
+        "The target refuses 1% of the rows",
+        dirty,
+        rounds,
+        empty_postgres(f"{columns}, CHECK (id % 100 <> 0)"),
+        checksum(),
+    )
 
     values = ", ".join(f"id * {at} AS c{at}" if at % 2 else f"city || {at} AS c{at}" for at in range(1, 200))
     ask(psql(f"CREATE TABLE IF NOT EXISTS wide AS SELECT id, {values} FROM tickets WHERE id <= 200000"))
     ask(psql("ALTER TABLE wide DROP CONSTRAINT IF EXISTS wide_pkey, ADD PRIMARY KEY (id)", "VACUUM ANALYZE wide"))
-    wide = {"cofferdam": job("pgwide", in_postgres("wide"), in_postgres("target")), "psql, two pipes": pipes("*", "wide", 200_000)}
+    wide = {
+        "cofferdam": job("pgwide", in_postgres("wide"), in_postgres("target")),
+        "psql, two pipes": pipes("*", "wide", 200_000),
+    }
     compete("200 columns, 200,000 rows", wide, rounds, empty_postgres("LIKE wide INCLUDING ALL"), checksum("target"))
 
 
@@ -160,7 +173,7 @@ def from_mysql(rounds: int) -> None:
     }
     compete("MySQL to PostgreSQL", to_postgres, rounds, empty_postgres(), checksum(), ("cofferdam, with scrub",))
 
-    script = "import connectorx, pyarrow.parquet, sys; pyarrow.parquet.write_table(connectorx.read_sql(sys.argv[1], 'SELECT * FROM tickets', return_type='arrow'), sys.argv[2])"  # noqa: E501
+    script = "import connectorx, pyarrow.parquet, sys; pyarrow.parquet.write_table(connectorx.read_sql(sys.argv[1], 'SELECT * FROM tickets', return_type='arrow'), sys.argv[2])"
     ours, theirs = FOLDER / "out-mysql.parquet", FOLDER / "out-connectorx.parquet"
     to_parquet = [
         Contender("cofferdam", job("myparquet", source, {"url": ours.name}), ours),
@@ -183,4 +196,9 @@ def into_mysql(rounds: int) -> None:
     compete("Into MySQL", both, rounds, lambda: ask(create), check)
 
 
-CASES = {"postgres": postgres_to_postgres, "postgres-harder": postgres_harder, "from-mysql": from_mysql, "into-mysql": into_mysql}
+CASES = {
+    "postgres": postgres_to_postgres,
+    "postgres-harder": postgres_harder,
+    "from-mysql": from_mysql,
+    "into-mysql": into_mysql,
+}

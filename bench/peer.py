@@ -89,8 +89,8 @@ def with_duckdb(work: Work) -> None:
     selected += [f"{sql} AS {name}" for name, sql in work.get("set", {}).items()]
     if "udf" in work:
         text, integer = duckdb.sqltype("VARCHAR"), duckdb.sqltype("BIGINT")
-        words: Any = lambda note: len(note.split())  # noqa: E731
-        head: Any = lambda note: note[:20].upper()  # noqa: E731
+        words: Any = lambda note: len(note.split())
+        head: Any = lambda note: note[:20].upper()
         if work["udf"] == "arrow":
             words, head = over_arrow(words), over_arrow(head)
         kind: Any = work["udf"]

@@ -16,13 +16,15 @@ import pyarrow.parquet as pq
 
 def run(source, sink, code=0):
     Path("job.yaml").write_text(json.dumps({"source": source, "sink": {"mode": "overwrite", **sink}}))
-    done = subprocess.run([sys.argv[1], "run", "job.yaml"], capture_output=True, text=True)
+    done = subprocess.run([sys.argv[1], "run", "job.yaml"], capture_output=True, text=True, check=False)
     assert done.returncode == code, done.stderr
     return done
 
 
 def rows_of(path, **source):
-    return [json.loads(line) for line in run({"url": path, **source}, {"url": "-", "format": "jsonl"}).stdout.splitlines()]
+    return [
+        json.loads(line) for line in run({"url": path, **source}, {"url": "-", "format": "jsonl"}).stdout.splitlines()
+    ]
 
 
 def our_pages_and_statistics_are_right():
@@ -64,7 +66,9 @@ def our_pages_and_statistics_are_right():
                 assert chunk.statistics.min <= bounds["min"] and bounds["max"] < chunk.statistics.max
             elif name == "f64":
                 # pyarrow does not know the sort order that these bounds are declared in.
-                bounds_of = "SELECT stats_min_value::DOUBLE, stats_max_value::DOUBLE FROM parquet_metadata('out.parquet')"
+                bounds_of = (
+                    "SELECT stats_min_value::DOUBLE, stats_max_value::DOUBLE FROM parquet_metadata('out.parquet')"
+                )
                 stored = duckdb.sql(f"{bounds_of} WHERE row_group_id = {group} AND column_id = {at}").fetchall()
                 assert stored == [(bounds["min"], bounds["max"])]
             elif name not in ("bytes", "f32"):
@@ -97,7 +101,9 @@ def we_read_their_types():
         "record": (pa.array([{"at": 1000}], pa.struct({"at": pa.timestamp("ms")})), {"at": "1970-01-01T00:00:01"}),
     }
     for compression in ["snappy", "gzip", "zstd", "lz4", "brotli"]:
-        pq.write_table(pa.table({name: array for name, (array, _) in columns.items()}), "in.parquet", compression=compression)
+        pq.write_table(
+            pa.table({name: array for name, (array, _) in columns.items()}), "in.parquet", compression=compression
+        )
         assert rows_of("in.parquet") == [{name: value for name, (_, value) in columns.items()}]
     uuid = "123e4567-e89b-12d3-a456-426614174000"
     duckdb.sql(f"""COPY (SELECT '{uuid}'::UUID AS id, '{{"a": 1}}'::JSON AS doc) TO 'duck.parquet'""")
@@ -109,7 +115,9 @@ def we_read_their_types():
 def int96_loses_neither_range_nor_digits():
     far, fine = pa.array([dt.datetime(9999, 12, 31)], pa.timestamp("us")), pa.array([123], pa.timestamp("ns"))
     for name, array in [("far", far), ("fine", fine)]:
-        pq.write_table(pa.table({"at": array}), f"{name}.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+        pq.write_table(
+            pa.table({"at": array}), f"{name}.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+        )
     in_nanos = {"types": {"at": "timestamp_ns"}}
     assert rows_of("far.parquet") == [{"at": "9999-12-31T00:00:00"}]
     assert rows_of("fine.parquet", **in_nanos) == [{"at": "1970-01-01T00:00:00.000000123"}]
