@@ -2,10 +2,10 @@
 
 pub mod database;
 mod logins;
+pub mod own;
 mod reading;
 mod types;
 mod writing;
-pub mod own;
 
 use database::Database;
 

@@ -10,7 +10,7 @@ use cofferdam_core::{Batch, Field, Rejection, Result, Source};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value as Json, json};
 
-use crate::{SinkSettings, SourceSettings};
+use crate::SinkSettings;
 
 pub(super) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
