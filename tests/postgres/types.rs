@@ -131,7 +131,7 @@ fn values_that_only_postgresql_holds_survive_a_copy_and_are_dirty_elsewhere() {
     let (from, to, project) = (Database::new(), Database::new(), Project::new());
     from.execute(
         "CREATE TABLE t (id int PRIMARY KEY, a int[], at timestamp, n numeric(5,2));
-        INSERT INTO t VALUES (1, '{1}', NULL, 1), (2, '{{1,2},{3,4}}', NULL, 2), (3, '[0:1]={5,6}', NULL, 3),
+        INSERT INTO t VALUES (1, '{1}', NULL, 1), (2, '{{1,2},{3,4}}', NULL, 2), (3, '[0:1]={5,NULL}', NULL, 3),
             (4, NULL, '294276-12-31 23:59:59.999999', 4)",
     );
     for mode in ["insert", "upsert"] {

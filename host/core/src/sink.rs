@@ -32,7 +32,7 @@ pub trait Sink: Send + Sync {
     }
 
     /// Once planned, whether a column is of this very type. If so, it can be planned again to take
-    /// a [printed list](crate::Source::print_list).
+    /// [`shaped`](crate::shaped) lists.
     fn has_type(&self, _column: usize, _native: &NativeType) -> bool {
         false
     }

@@ -7,6 +7,12 @@ use crate::{Batch, Error, Field, Result, Type};
 /// The largest row that a source accepts.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
 
+/// The type that holds any array of a database: its `items` as `list`, and its `shape`. That is NULL
+/// for one dimension that starts at 1, and otherwise the length and first index of each dimension.
+pub fn shaped(list: &Type) -> Type {
+    Type::Struct(vec![Field::new("items", list.clone()), Field::new("shape", Type::List(Box::new(Type::Int32)))])
+}
+
 /// One table. Its methods run on worker threads and may block.
 pub trait Source: Send + Sync {
     fn fields(&self) -> &[Field];
@@ -25,9 +31,8 @@ pub trait Source: Send + Sync {
     /// system understands, such as a zero date, then makes its row unreadable.
     fn will_interpret(&mut self, _column: usize) {}
 
-    /// Makes a list column that has a [`native`](Source::native) type a string, in that system's own
-    /// spelling. This keeps what a list cannot, such as the dimensions and bounds of an array.
-    fn print_list(&mut self, _column: usize) {}
+    /// Gives a list column that has a [`native`](Source::native) type as [`shaped`] lists.
+    fn keep_shape(&mut self, _column: usize) {}
 
     /// Something about the reading that the user should know, once the splits are known.
     fn remark(&self) -> Option<String> {

@@ -157,7 +157,7 @@ impl Sink for Digester {
     fn has_type(&self, column: usize, native: &NativeType) -> bool {
         match &self.real {
             Some((_, sink)) => sink.has_type(column, native),
-            None => self.planned[column].ty == Type::String,
+            None => matches!(self.planned[column].ty, Type::Struct(_)),
         }
     }
 

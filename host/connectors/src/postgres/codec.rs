@@ -60,13 +60,13 @@ pub(super) enum Rounding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Codec {
     pub scalar: Scalar,
-    /// An array of `scalar`, with one dimension.
+    /// An array of `scalar`, held as a list, with or without its shape.
     pub is_list: bool,
 }
 
 impl Codec {
     pub fn of(column: &SqlColumn) -> Self {
-        Self::new(&column.native, matches!(column.field.ty, Type::List(_)))
+        Self::new(&column.native, matches!(column.field.ty, Type::List(_) | Type::Struct(_)))
     }
 
     /// An array that is not taken `as_list` travels as its text.

@@ -7,7 +7,14 @@ use super::codec::{Codec, Scalar, name_and_arguments};
 use crate::sql::driver::SqlColumn;
 
 /// `has_type` tells whether the database has a type that may be a user's or an extension's.
-pub(super) fn column(field: &Field, native: Option<&NativeType>, has_type: impl Fn(&str) -> bool) -> SqlColumn {
+pub(super) fn column(field: &Field, native: Option<&NativeType>, has_type: &dyn Fn(&str) -> bool) -> SqlColumn {
+    if let (Type::Struct(members), Some(NativeType { system: SYSTEM, name })) = (&field.ty, native)
+        && name.ends_with("[]")
+    {
+        // These are shaped lists, whose first member holds the items.
+        let list = column(&Field { ty: members[0].ty.clone(), ..field.clone() }, native, has_type);
+        return SqlColumn { field: field.clone(), ..list };
+    }
     let is_list = matches!(field.ty, Type::List(_) | Type::Vector(_));
     let money_scale = match field.ty.children().first().copied().unwrap_or(&field.ty) {
         Type::Decimal { scale, .. } => *scale,

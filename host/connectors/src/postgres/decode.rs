@@ -1,9 +1,12 @@
 //! Turns the rows of a binary COPY into columns, one column at a time.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, StructArray};
+use arrow_schema::DataType;
 use cofferdam_core::types::{Buffers, Decimal, Misfit, append_range};
-use cofferdam_core::{Batch, Builder, Column, Field, Rejection, Result, Type, Unit, Value, to_arrow};
+use cofferdam_core::{Batch, Builder, Column, Field, Rejection, Result, Type, Unit, Value, arrow_type, to_arrow};
 
 use super::codec::{Codec, EPOCH_DAYS, EPOCH_MICROS, Scalar};
 use super::fault::malformed;
@@ -68,7 +71,7 @@ impl Decoder {
         for (at, (field, decoder)) in self.fields.iter().zip(&self.columns).enumerate() {
             let column =
                 decoder.decode(&field.ty, &mut rows, |row, why| misfits.entry(row).or_default().push((at, why)));
-            columns.push(to_arrow(column.map_err(|_| malformed().within(format_args!("column `{}`", field.name)))?));
+            columns.push(column.map_err(|_| malformed().within(format_args!("column `{}`", field.name)))?);
         }
         let batch = Batch { rows: rows.len(), columns };
         if misfits.is_empty() {
@@ -105,14 +108,17 @@ impl ColumnDecoder {
         ty: &Type,
         rows: &mut [Cells],
         mut report: impl FnMut(usize, (String, String)),
-    ) -> Result<Column<'static>, Unfit> {
+    ) -> Result<ArrayRef, Unfit> {
         if matches!(self.codec.scalar, Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_)) && !self.codec.is_list {
-            return texts(rows);
+            return texts(rows).map(to_arrow);
         }
-        let mut builder = Builder::with_capacity(ty, rows.len(), 0);
+        let (mut builder, mut shapes) = match ty.children()[..] {
+            [items, shape] => (Builder::new(items), Some(Builder::new(shape))),
+            _ => (Builder::with_capacity(ty, rows.len(), 0), None),
+        };
         for (row, cells) in rows.iter_mut().enumerate() {
             let pushed = match cells.next()? {
-                Some(bytes) if self.codec.is_list => self.push_array(Cells(bytes), &mut builder),
+                Some(bytes) if self.codec.is_list => self.push_array(Cells(bytes), &mut builder, shapes.as_mut()),
                 cell => self.push(cell, &mut builder),
             };
             match pushed {
@@ -123,17 +129,22 @@ impl ColumnDecoder {
                 }
                 Err(malformed) => return Err(malformed),
             }
+            shapes.iter_mut().filter(|shapes| shapes.len() == row).for_each(Builder::push_null);
         }
-        Ok(builder.finish())
+        let values = to_arrow(builder.finish());
+        let (Some(shapes), DataType::Struct(members)) = (shapes, arrow_type(ty)) else { return Ok(values) };
+        let nulls = values.nulls().cloned();
+        Ok(Arc::new(StructArray::new(members, vec![values, to_arrow(shapes.finish())], nulls)))
     }
 
-    fn push_array(&self, mut cells: Cells, list: &mut Builder) -> Result<(), Unfit> {
+    fn push_array(&self, mut cells: Cells, list: &mut Builder, shapes: Option<&mut Builder>) -> Result<(), Unfit> {
         let (dimensions, _has_nulls, _item_type) = (cells.number()?, cells.number()?, cells.number()?);
-        let mut bounds = String::new();
+        let (mut bounds, mut shape) = (String::new(), Vec::new());
         for _ in 0..dimensions {
             let (length, first) = (i64::from(cells.number()?), i64::from(cells.number()?));
             if dimensions > 1 || first != 1 {
                 bounds += &format!("[{first}:{}]", first + length - 1);
+                shape.extend([length, first].map(Value::Int));
             }
         }
         let items = || {
@@ -143,8 +154,9 @@ impl ColumnDecoder {
         let push = |builder: &mut Builder, cell: Result<_, _>| {
             cell.and_then(|cell| self.push(cell, builder)).map_err(|_| Misfit("".into()))
         };
-        if bounds.is_empty() && list.push_items(items(), push).is_ok() {
-            return Ok(());
+        if (shape.is_empty() || shapes.is_some()) && list.push_items(items(), push).is_ok() {
+            let shapes = shapes.filter(|_| !shape.is_empty());
+            return shapes.map_or(Ok(()), |shapes| shapes.push(shape)).map_err(|_| Unfit::Malformed);
         }
         // The dirty row shows the whole array, so the items are gone through again.
         let (mut reason, mut shown) = (format!("an array with the bounds {bounds} is not a list"), Vec::new());

@@ -19,6 +19,8 @@ const TOO_LONG: Reason = "it is too long";
 struct Encoder<'a> {
     codec: Codec,
     column: Column<'a>,
+    /// The second member of shaped lists, whose first is then `column`.
+    shapes: Option<Column<'a>>,
     /// Some text in the column holds a NUL, so each value has to be searched.
     has_nul: bool,
 }
@@ -47,9 +49,13 @@ pub(super) fn encode(columns: &[SqlColumn], batch: &Batch) -> Encoded {
 
 impl<'a> Encoder<'a> {
     fn new(codec: Codec, column: Column<'a>) -> Self {
+        let (column, shapes) = match column.children() {
+            [items, shapes] => (items.clone(), Some(shapes.clone())),
+            _ => (column, None),
+        };
         let values = &column.children().first().unwrap_or(&column).buffers().values;
         let is_text = matches!(codec.scalar, Scalar::Text(_) | Scalar::Printed(_));
-        Self { codec, has_nul: is_text && memchr::memchr(0, values).is_some(), column }
+        Self { codec, has_nul: is_text && memchr::memchr(0, values).is_some(), column, shapes }
     }
 
     #[inline(always)]
@@ -65,9 +71,15 @@ impl<'a> Encoder<'a> {
     fn write_array(&self, row: usize, out: &mut Vec<u8>) -> Result<(), Reason> {
         let (items, mut range) = (&self.column.children()[0], self.column.range(row));
         with_length(out, |out| {
-            // One dimension, flags that the server works out for itself, the item's type, and the bounds.
-            let header = [1, 0, self.codec.scalar.sent_as().1, range.len() as u32, 1];
-            out.extend_from_slice(header.map(u32::to_be_bytes).as_flattened());
+            let shapes = self.shapes.as_ref().filter(|shapes| !shapes.is_null(row));
+            let dimensions = shapes.map_or(1, |shapes| shapes.range(row).len() as u32 / 2);
+            let mut put = |number: u32| out.extend_from_slice(&number.to_be_bytes());
+            // The zero is for flags, which the server works out for itself.
+            [dimensions, 0, self.codec.scalar.sent_as().1].into_iter().for_each(&mut put);
+            match shapes {
+                Some(shapes) => shapes.range(row).for_each(|at| put(shapes.children()[0].native(at))),
+                None => [range.len() as u32, 1].into_iter().for_each(put),
+            }
             range.try_for_each(|item| self.write_scalar(items, item, out))
         })
     }

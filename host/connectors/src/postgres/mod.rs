@@ -80,7 +80,7 @@ impl Server for Postgres {
     }
 
     fn declare(&self, field: &Field, native: Option<&NativeType>, _in_key: bool) -> SqlColumn {
-        declare::column(field, native, |native| self.has_type(native))
+        declare::column(field, native, &|native| self.has_type(native))
     }
 
     fn create_like(&self, new: &str, like: &str) -> String {

@@ -93,8 +93,8 @@ fn what_the_server_would_change_is_refused() {
 fn a_type_that_the_target_lacks_becomes_text() {
     let native = cofferdam_core::NativeType { system: super::SYSTEM, name: "mood[]".into() };
     let field = Field::new("c", Type::List(Box::new(Type::String)));
-    assert_eq!(declare::column(&field, Some(&native), |_| true).native, "mood[]");
-    assert_eq!(declare::column(&field, Some(&native), |_| false).native, "text[]");
+    assert_eq!(declare::column(&field, Some(&native), &|_| true).native, "mood[]");
+    assert_eq!(declare::column(&field, Some(&native), &|_| false).native, "text[]");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Error, Field, Incoming, Load, NativeType, Result, Sink, Type};
+use cofferdam_core::{Error, Field, Incoming, Load, NativeType, Result, Sink, Type, shaped};
 
 use super::driver::{Server, Session, SqlColumn, Table, TableName, Target};
 use super::ledger::{Ledger, PREFIX};
@@ -118,12 +118,15 @@ impl SqlSink {
             .collect();
         self.columns =
             matching::columns(name, &incoming.fields, &places)?.into_iter().map(|at| writable[at].clone()).collect();
-        for (at, native) in incoming.natives.iter().enumerate() {
-            // Text from this system spells an array in its way, and not as JSON.
-            let is_printed = incoming.fields[at].ty == Type::String
-                && native.as_ref().is_some_and(|native| native.system == self.server().system());
-            if is_printed && matches!(self.columns[at].field.ty, Type::List(_)) {
-                self.columns[at].field.ty = Type::String;
+        let system = self.server().system();
+        for ((column, field), native) in self.columns.iter_mut().zip(&incoming.fields).zip(&incoming.natives) {
+            // This system's arrays may come with their shape, or as text in its spelling and not as JSON.
+            let is_own = native.as_ref().is_some_and(|native| native.system == system);
+            if is_own
+                && matches!(column.field.ty, Type::List(_))
+                && [Type::String, shaped(&column.field.ty)].contains(&field.ty)
+            {
+                column.field.ty = field.ty.clone();
             }
         }
         let fields: Vec<_> = self.columns.iter().map(|column| column.field.clone()).collect();

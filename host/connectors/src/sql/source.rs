@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cofferdam_core::types::no_such;
 use cofferdam_core::{
-    Chunk, Decoded, Error, Field, NativeType, Origin, Reader, Result, Source, Split, Type, Unreadable,
+    Chunk, Decoded, Error, Field, NativeType, Origin, Reader, Result, Source, Split, Type, Unreadable, shaped,
 };
 
 use super::driver::{DecodedRows, Rows, Server, Session, SqlColumn, TableName};
@@ -200,8 +200,9 @@ impl Source for SqlSource {
         self.interpreted.push(column);
     }
 
-    fn print_list(&mut self, column: usize) {
-        (self.fields[column].ty, self.columns[column].field.ty) = (Type::String, Type::String);
+    fn keep_shape(&mut self, column: usize) {
+        self.fields[column].ty = shaped(&self.fields[column].ty);
+        self.columns[column].field = self.fields[column].clone();
     }
 
     fn native(&self, column: usize) -> Option<NativeType> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cofferdam_connectors::SourceSettings;
 use cofferdam_core::{
     Batch, Builder, Chunk, Column, Decoded, Error, Field, NativeType, Reader, Rejection, Result, Source, Split, Type,
-    Unit, Unreadable, Value, can_cast, cast, to_arrow, view,
+    Unit, Unreadable, Value, can_cast, cast, shaped, to_arrow, view,
 };
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
@@ -72,10 +72,10 @@ impl Source for Converted {
         self.source.will_interpret(column);
     }
 
-    fn print_list(&mut self, column: usize) {
+    fn keep_shape(&mut self, column: usize) {
         let Conversion { from, retyped, to, .. } = Arc::get_mut(&mut self.conversion).expect("no split is open yet");
-        [from, retyped, to].into_iter().for_each(|fields| fields[column].ty = Type::String);
-        self.source.print_list(column);
+        [from, retyped, to].into_iter().for_each(|fields| fields[column].ty = shaped(&fields[column].ty));
+        self.source.keep_shape(column);
     }
 
     fn remark(&self) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Several tables with the same columns, read as one.
 
 use cofferdam_connectors::SourceTable;
-use cofferdam_core::{Error, Field, NativeType, Reader, Result, Source, Split, Type};
+use cofferdam_core::{Error, Field, NativeType, Reader, Result, Source, Split, shaped};
 
 use super::targets::describe;
 
@@ -55,9 +55,9 @@ impl Source for Merged {
         self.tables.iter_mut().for_each(|table| table.source.will_interpret(column));
     }
 
-    fn print_list(&mut self, column: usize) {
-        self.fields[column].ty = Type::String;
-        self.tables.iter_mut().for_each(|table| table.source.print_list(column));
+    fn keep_shape(&mut self, column: usize) {
+        self.fields[column].ty = shaped(&self.fields[column].ty);
+        self.tables.iter_mut().for_each(|table| table.source.keep_shape(column));
     }
 
     fn remark(&self) -> Option<String> {

@@ -1,7 +1,9 @@
 //! How the columns that leave a chain get into the sink: their names, constants and casts.
 
 use cofferdam_core::types::Slot;
-use cofferdam_core::{Error, Field, Incoming, NativeType, Origin, Result, Sink, Type, can_cast, cast_is_lossless};
+use cofferdam_core::{
+    Error, Field, Incoming, NativeType, Origin, Result, Sink, Type, can_cast, cast_is_lossless, shaped,
+};
 
 use super::Chain;
 use crate::job::{MapBy, MappingSettings};
@@ -47,9 +49,12 @@ pub(super) fn plan(
         .collect();
     let mut incoming = Incoming { natives: (0..fields.len()).map(|at| native(chain, at)).collect(), fields, key };
     let mut targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
-    let printed = print_lists(chain, &incoming, sink);
-    if !printed.is_empty() {
-        printed.into_iter().for_each(|at| (output[at].ty, incoming.fields[at].ty) = (Type::String, Type::String));
+    let arrays = keep_shapes(chain, &incoming, sink);
+    if !arrays.is_empty() {
+        for at in arrays {
+            output[at].ty = shaped(&output[at].ty);
+            incoming.fields[at].ty = output[at].ty.clone();
+        }
         targets = sink.plan(&incoming).map_err(|error| error.at("sink"))?;
     }
 
@@ -152,15 +157,15 @@ fn passed_through(chain: &Chain) -> (Vec<Option<usize>>, Vec<bool>) {
     (sources, is_read)
 }
 
-/// Has the source print the lists that no node reads and that go to a column of their own native
-/// type, which then lose nothing. Gives their positions in the output.
-fn print_lists(chain: &mut Chain, incoming: &Incoming, sink: &dyn Sink) -> Vec<usize> {
+/// Has the source keep the shape of the lists that no node reads and that go to a column of their
+/// own native type. Gives their positions in the output.
+fn keep_shapes(chain: &mut Chain, incoming: &Incoming, sink: &dyn Sink) -> Vec<usize> {
     let (sources, is_read) = passed_through(chain);
-    let print = |(at, source): (usize, Option<usize>)| {
+    let keep = |(at, source): (usize, Option<usize>)| {
         let source = source.filter(|source| !is_read[*source] && matches!(incoming.fields[at].ty, Type::List(_)))?;
-        sink.has_type(at, incoming.natives[at].as_ref()?).then(|| chain.source.print_list(source)).map(|()| at)
+        sink.has_type(at, incoming.natives[at].as_ref()?).then(|| chain.source.keep_shape(source)).map(|()| at)
     };
-    sources.into_iter().enumerate().filter_map(print).collect()
+    sources.into_iter().enumerate().filter_map(keep).collect()
 }
 
 /// Where text goes to text, routes each column that no node writes as the text that it was, so

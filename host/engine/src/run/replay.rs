@@ -55,8 +55,9 @@ impl Source for Replay {
         self.source.native(column)
     }
 
-    fn print_list(&mut self, column: usize) {
-        Arc::get_mut(&mut self.rows).expect("no split is open yet").fields[column].ty = cofferdam_core::Type::String;
+    fn keep_shape(&mut self, column: usize) {
+        let field = &mut Arc::get_mut(&mut self.rows).expect("no split is open yet").fields[column];
+        field.ty = cofferdam_core::shaped(&field.ty);
     }
 
     fn splits(&self) -> Result<Vec<Split>> {
