@@ -126,3 +126,16 @@ fn a_table_that_cannot_roll_back_is_refused() {
             .exits(2, &["InnoDB"]);
     }
 }
+
+#[test]
+fn of_rows_with_one_key_an_insert_keeps_the_first() {
+    for database in Database::both() {
+        database.execute(
+            "CREATE TABLE t (n int, b varchar(9), a varchar(9), PRIMARY KEY (a, b)) COLLATE utf8mb4_general_ci;
+             INSERT INTO t VALUES (0, 'c', 'a-b'), (0, 'x', 'old')",
+        );
+        let csv = "n,a,b\n1,old,x\n2,a,b-c\n3,a-b,c\n4,new,x\n5,new,x\n6,k,x\n7,K,x\n8,x,old\n";
+        assert_eq!(write(&Project::new(), &database, csv, ""), [4, 4, 0]);
+        assert_eq!(database.lines("SELECT n FROM t WHERE n > 0 ORDER BY n"), ["2", "4", "6", "8"]);
+    }
+}

@@ -4,6 +4,7 @@ mod bounds;
 mod catalogue;
 mod decode;
 mod dialect;
+mod duplicates;
 mod encode;
 mod fault;
 mod json;

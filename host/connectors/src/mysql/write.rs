@@ -62,7 +62,8 @@ fn first_lines(rows: &[u8], count: usize, bytes: usize) -> (usize, usize) {
     ends.take_while(|(end, lines)| *end <= bytes || *lines == 1).last().unwrap_or((rows.len(), 1))
 }
 
-fn lines(rows: &[u8]) -> impl Iterator<Item = impl Iterator<Item = &[u8]>> {
+/// The values of each encoded row.
+pub(super) fn lines(rows: &[u8]) -> impl Iterator<Item = impl Iterator<Item = &[u8]>> {
     fn parts(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
         let ends = memchr::memchr_iter(separator, text).chain([text.len()]);
         ends.scan(0, move |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
@@ -177,6 +178,15 @@ impl MysqlSession {
     fn judge(&mut self, target: &Target, rows: &[u8], count: usize, done: &Done) -> Result<u64, Stop> {
         let listed = if done.warnings == 0 { Vec::new() } else { self.wire.texts("SHOW WARNINGS")? };
         let is_whole_list = listed.len() >= done.warnings.into();
+        // After another kind of warning, a row may clash only because an earlier one was changed.
+        let duplicates = listed.iter().take_while(|[_, code, _]| code.parse() == Ok(DUPLICATE));
+        let duplicates: Vec<_> = duplicates.map(|[_, _, warning]| warning.as_str()).collect();
+        if target.mode == Mode::Insert && count > 1 {
+            let named = self.find_duplicates(target, rows, &duplicates)?;
+            if !named.is_empty() {
+                return Err(Stop::named(named));
+            }
+        }
         let (mut ignored, mut named, mut has_skipped) = (0, Vec::new(), false);
         for [_, code, reason] in listed {
             let code = code.parse().unwrap_or(0);
