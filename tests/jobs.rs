@@ -117,3 +117,9 @@ fn the_schema_describes_every_section() {
             .all(|key| node["properties"].get(key).is_some())
     );
 }
+
+#[test]
+fn a_script_that_may_round_to_a_guessed_scale_is_pointed_out() {
+    let script = "  - js: { code: 'export default row => ({ ...row, amount: row.amount * 1.19 })' }";
+    people().run(&job(script)).exits(0, &["`amount` was guessed to be decimal(15,2)"]);
+}

@@ -34,9 +34,31 @@ class OutOfRange:
 
 
 class _Precise:
-    """Carries the digits past the microsecond. A value that is computed from it has none."""
+    """Carries the digits past the microsecond, also through a sum, a difference and `astimezone`."""
 
     nanosecond = 0
+
+    def _computed(self, method: str, *arguments: Any, nanoseconds: int) -> Any:
+        result = getattr(super(), method, lambda _: NotImplemented)(*arguments)
+        if result is NotImplemented:
+            return result
+        micros, nanosecond = divmod(nanoseconds, 1000)
+        return _with_nanosecond(result + _MICROSECOND * micros if micros else result, nanosecond)
+
+    def __add__(self, other: Any) -> Any:
+        return self._computed("__add__", other, nanoseconds=self.nanosecond + getattr(other, "nanosecond", 0))
+
+    def __radd__(self, other: Any) -> Any:
+        return self._computed("__radd__", other, nanoseconds=self.nanosecond + getattr(other, "nanosecond", 0))
+
+    def __sub__(self, other: Any) -> Any:
+        return self._computed("__sub__", other, nanoseconds=self.nanosecond - getattr(other, "nanosecond", 0))
+
+    def __rsub__(self, other: Any) -> Any:
+        return self._computed("__rsub__", other, nanoseconds=-self.nanosecond)
+
+    def astimezone(self, tz: Any = None) -> Any:
+        return self._computed("astimezone", tz, nanoseconds=self.nanosecond)
 
     def __copy__(self) -> Self:
         return self
@@ -83,7 +105,7 @@ def loader(column: Type) -> Callable[[int], Any]:
         if ticks in infinities or (kind == "time" and micros == _MICROS_PER_DAY):
             return OutOfRange(column.kind, ticks)
         value = load(micros).time() if kind == "time" else load(micros)
-        return _with_nanosecond(value, nanosecond) if nanosecond else value
+        return _with_nanosecond(value, nanosecond) if nanos else value
 
     return load_any if nanos or kind == "time" else load
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
-from cofferdam_sdk import Batch, Node, Output, Plan, Row, RowNode, Rows, Type
+from cofferdam_sdk import Batch, Node, Output, Plan, Row, RowNode, Rows, Type, times
 from cofferdam_sdk.arrays import Cell, pack, unpack
 from cofferdam_sdk.testing import Harness
 from cofferdam_sdk.types import CLOCKS, INTEGERS, Misfit
@@ -56,6 +56,12 @@ class ValuesTest(unittest.TestCase):
                 cells = [any_cell(column, dice) for _ in range(rows)]
                 self.assertEqual(unpack(column, iter(pack(column, cells))), cells, text)
                 self.assertEqual([store(value, None) for value in load_all(loader(column), cells)], cells, text)
+
+    def test_arithmetic_keeps_nanoseconds(self) -> None:
+        at, span = times.loader(Type.of("timestamptz_ns")), times.loader(Type.of("duration_ns"))
+        instants = [at(789) + timedelta(seconds=1), at(1000) + span(5), span(500) + at(789), at(789).astimezone(UTC)]
+        self.assertEqual(list(map(times.storer(Type.of("timestamptz_ns")), instants)), [10**9 + 789, 1005, 1289, 789])
+        self.assertEqual(times.storer(Type.of("duration_ns"))(at(1000) - at(789)), 211)
 
     def test_a_value_is_converted_only_if_nothing_is_lost(self) -> None:
         berlin = timezone(timedelta(hours=1))

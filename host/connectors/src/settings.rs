@@ -1,6 +1,6 @@
 //! The `source` and `sink` sections of a job. The comments here are the user's reference.
 
-use cofferdam_core::{Error, Result, Type};
+use cofferdam_core::{Error, Field, Result, Type, can_cast};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -63,6 +63,21 @@ pub struct SourceSettings {
     pub decimal_comma: Option<bool>,
     /// CSV: how to read a date such as `01/02/2024`. By default it is text.
     pub date_order: Option<DateOrder>,
+}
+
+impl SourceSettings {
+    /// `fields` with the `types` that the job chose, to which they can be cast.
+    pub fn retyped(&self, mut fields: Vec<Field>) -> Result<Vec<Field>> {
+        for (name, ty) in self.types.iter().flatten() {
+            let refuse = |why| Error::job(why).at(name).at("types");
+            let at = Field::find(&fields, name).map_err(refuse)?;
+            if !can_cast(&fields[at].ty, ty) {
+                return Err(refuse(format!("column `{name}` is {}, which cannot be read as {ty}", fields[at].ty)));
+            }
+            fields[at].ty = ty.clone();
+        }
+        Ok(fields)
+    }
 }
 
 /// Where rows go.

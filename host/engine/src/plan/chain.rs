@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use cofferdam_core::{Field, Result, Source};
+use cofferdam_core::{Field, Result, Source, Type};
+use cofferdam_sandbox::printable;
 
 use super::{Programs, Stage};
-use crate::Job;
+use crate::{Job, Level};
 
 pub struct Chain {
     pub source: Box<dyn Source>,
@@ -25,10 +26,27 @@ impl Chain {
         let mut chain = Self { key, input, source, stages: Vec::new(), stop: Arc::default() };
         for (at, settings) in job.settings.transforms.iter().enumerate() {
             let stage = Stage::plan(settings, &chain, programs).map_err(|error| error.at(at).at("transforms"))?;
+            if settings.script().is_some() {
+                chain.warn_of_rounding(&stage, programs);
+            }
             chain.key = chain.key.iter().map(|name| stage.follow(name)).collect::<Option<_>>().unwrap_or_default();
             chain.stages.push(stage);
         }
         Ok(chain)
+    }
+
+    /// A script's numbers are rounded to their column's scale, which for a text file nobody chose.
+    fn warn_of_rounding(&self, script: &Stage, programs: &Programs<'_>) {
+        for field in self.source.guessed(&Type::String).into_iter().map(|at| &self.input[at]) {
+            let Field { name, ty: ty @ Type::Decimal { scale: 1.., .. }, .. } = field else { continue };
+            if script.declared().writes.iter().any(|written| written.name == *name && written.ty == *ty) {
+                let warning = format!(
+                    "node {}: `{name}` was guessed to be {ty}, and a number that the script gives it is rounded to that; `types` or `adds` can choose another",
+                    script.label
+                );
+                programs.host.log(programs.job).write(Level::Warn, &printable(&warning));
+            }
+        }
     }
 
     /// The columns that leave the last node.

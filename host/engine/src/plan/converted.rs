@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cofferdam_connectors::SourceSettings;
 use cofferdam_core::{
     Batch, Builder, Chunk, Column, Decoded, Error, Field, NativeType, Reader, Rejection, Result, Source, Split, Type,
-    Unit, Unreadable, Value, can_cast, cast, shaped, to_arrow, view,
+    Unit, Unreadable, Value, cast, shaped, to_arrow, view,
 };
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
@@ -23,16 +23,9 @@ struct Conversion {
 }
 
 pub(super) fn convert(mut source: Box<dyn Source>, settings: &SourceSettings) -> Result<Box<dyn Source>> {
-    let (from, mut retyped) = (source.fields().to_vec(), source.fields().to_vec());
-    // Other sources apply `types` themselves, as they parse.
-    for (name, ty) in settings.types.iter().flatten() {
-        let refuse = |why| Error::job(why).at(name).at("types");
-        let at = Field::find(&from, name).map_err(refuse)?;
-        if !can_cast(&from[at].ty, ty) {
-            return Err(refuse(format!("column `{name}` is {}, which cannot be read as {ty}", from[at].ty)));
-        }
-        retyped[at].ty = ty.clone();
-    }
+    let from = source.fields().to_vec();
+    // Other sources have applied `types` already, as they parse.
+    let retyped = settings.retyped(from.clone())?;
     let zone = settings.time_zone.as_ref().map(|name| {
         let offset = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
         offset.map_err(|_| {

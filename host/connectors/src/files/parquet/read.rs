@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Schema, TimeUnit};
 use cofferdam_core::types::{excerpt, flatten, unflatten};
 use cofferdam_core::{
     Batch, Chunk, Context, Decoded, Error, Field, Reader, Rejection, Result, Source, Split, Type, Unit, Unreadable,
-    arrow_type, can_cast, cast,
+    arrow_type, cast,
 };
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -49,19 +49,12 @@ pub(in crate::files) fn source(settings: &SourceSettings, files: Vec<InputFile>)
     allow_only(settings, "Parquet", &["format", "types"])?;
     let first = Opened::new(&files[0]).map_err(|error| Error::job(error.message).at("url"))?;
     // The other files of a glob may have NULLs where this one can have none.
-    let mut fields: Vec<_> = first
+    let fields: Vec<_> = first
         .stored
         .iter()
         .map(|field| Field { nullable: field.nullable || files.len() > 1, ..field.clone() })
         .collect();
-    for (name, ty) in settings.types.iter().flatten() {
-        let refuse = |why| Error::job(why).at(name).at("types");
-        let at = Field::find(&fields, name).map_err(refuse)?;
-        if !can_cast(&fields[at].ty, ty) {
-            return Err(refuse(format!("column `{name}` is {}, which cannot be read as {ty}", fields[at].ty)));
-        }
-        fields[at].ty = ty.clone();
-    }
+    let fields = settings.retyped(fields)?;
     let chosen = settings.types.iter().flatten().map(|(name, _)| name.clone()).collect();
     Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into(), chosen }))
 }
