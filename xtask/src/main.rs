@@ -50,7 +50,9 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { arguments } => with_servers(
-            cargo().args(["test", "--workspace", "--locked", "--features", "cofferdam/servers"]).args(arguments),
+            cargo()
+                .args(["test", "--workspace", "--locked", "--no-fail-fast", "--features", "cofferdam/servers"])
+                .args(arguments),
             Size::Small,
         ),
         Task::Lint => lint::all(),

@@ -38,7 +38,7 @@ pub struct JobSettings {
     #[serde(default)]
     pub(crate) retry: RetrySettings,
     pub(crate) throttle: Option<ThrottleSettings>,
-    /// How much the run says: `error`, `warn`, `info` (the default) or `debug`.
+    /// How much the run says. The default is `info`.
     #[serde(default)]
     pub log: Level,
     /// How many workers run at once. By default the number of cores.
