@@ -46,10 +46,11 @@ def repeated(name: str, times: int) -> str:
 
 def converted(name: str, extension: str) -> str:
     """A CSV file in another format, as DuckDB writes it."""
-    script = "import duckdb, sys; duckdb.execute(f\"COPY (FROM '{sys.argv[1]}') TO '{sys.argv[2]}'\")"
+    script = "import duckdb, sys; duckdb.execute(sys.argv[1])"
+    sql = "SET enable_progress_bar = false; COPY (FROM '{}') TO '{}'"
     return made(
         name.replace("csv", extension),
-        lambda path: subprocess.run([sys.executable, "-c", script, FOLDER / name, path], check=True),
+        lambda path: subprocess.run([sys.executable, "-c", script, sql.format(FOLDER / name, path)], check=True),
     )
 
 

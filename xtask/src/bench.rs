@@ -10,7 +10,8 @@ use crate::tools::Tools;
 use crate::{Size, cargo, components, root, with_servers, without_own_package};
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    let python = Tools::install()?.python("bench", &root().join("bench/requirements.txt"))?.join("python");
+    let tools = Tools::install()?;
+    let python = tools.python("bench", &root().join("bench/requirements.txt"))?.join("python");
     let folder = root().join("target/bench");
     fs::create_dir_all(&folder)?;
     crate::run(cargo().args(["build", "--release", "--locked"]))?;
@@ -27,7 +28,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if wants(|case| case.contains("postgres") || case.contains("mysql")) {
         with_servers(&mut driver, Size::Large)
     } else {
-        crate::run(&mut driver)
+        crate::run(tools.provide(&mut driver)?)
     }
 }
 
