@@ -9,21 +9,15 @@ use crate::{cargo, root, run};
 
 pub fn all() -> Result<()> {
     let tools = Tools::install()?;
-    // The last two are workspaces of their own, which take minutes to compile.
-    for workspace in [".", "fuzz", "bench/peers"] {
-        run(cargo().current_dir(root().join(workspace)).args(["fmt", "--all", "--check"]))?;
+    for (workspace, features) in [(".", "cofferdam/servers"), ("fuzz", ""), ("bench/peers", "")] {
+        let folder = root().join(workspace);
+        run(cargo().current_dir(&folder).args(["fmt", "--all", "--check"]))?;
+        run(cargo()
+            .current_dir(&folder)
+            .args(["clippy", "--workspace", "--all-targets", "--locked", "--features", features, "--target-dir"])
+            .arg(root().join("target"))
+            .args(["--", "-D", "warnings"]))?;
     }
-    run(cargo().args([
-        "clippy",
-        "--workspace",
-        "--all-targets",
-        "--locked",
-        "--features",
-        "cofferdam/servers",
-        "--",
-        "-D",
-        "warnings",
-    ]))?;
 
     let python = tools.python("python", &root().join("xtask/requirements.txt"))?;
     let program = |name: &str| {
