@@ -266,5 +266,13 @@ fn a_character_with_no_unicode_form_is_dirty() {
         copy(&project, &database.end("t", ""), "{ url: t.csv }").succeeds();
         assert_eq!(project.read("t.csv"), "id,s,e\n1,水?,a\n3,,\n");
         assert!(reasons(&project)[0].contains("`s`: a character has no Unicode form"));
+
+        for (end, rows) in [("", "3,\n1,水?\n"), (" -- last first", "3,\n1,水?\n"), (" LIMIT 2", "3,\n")] {
+            let query = format!("{{ url: '{}', query: 'SELECT id, s FROM t ORDER BY id DESC{end}' }}", database.url);
+            let project = Project::new();
+            copy(&project, &query, "{ url: t.csv }").succeeds();
+            assert_eq!(project.read("t.csv"), format!("id,s\n{rows}"));
+            assert!(reasons(&project)[0].contains("`s`: a character has no Unicode form"));
+        }
     }
 }

@@ -11,8 +11,7 @@ pub(super) const COLUMN: &str = "cofferdam_unmapped";
 /// The starts of the collations in which all text has a Unicode form.
 const COMPLETE: [&str; 4] = ["utf", "ucs2", "latin1_", "gb18030"];
 
-/// The query with [`COLUMN`] after its own, if it needs that. One that is ordered stays as it is,
-/// since MariaDB ignores the order of a subquery.
+/// The query with [`COLUMN`] after its own, if it needs that.
 pub(super) fn watch(select: &str, columns: &[SqlColumn]) -> Option<String> {
     let cases = columns.iter().enumerate().filter_map(|(at, column)| {
         Native::parse(&column.native)
@@ -27,7 +26,15 @@ pub(super) fn watch(select: &str, columns: &[SqlColumn]) -> Option<String> {
         ))
     });
     let cases: String = cases.collect();
-    let is_ordered = select.split_whitespace().any(|word| word.eq_ignore_ascii_case("order"));
-    (!cases.is_empty() && !is_ordered)
-        .then(|| format!("SELECT q.*, CASE {cases}END AS {COLUMN} FROM ({select}\n) AS q"))
+    let limit = if ends_with_order(select) { "LIMIT 18446744073709551615" } else { "" };
+    (!cases.is_empty()).then(|| format!("SELECT q.*, CASE {cases}END AS {COLUMN} FROM ({select}\n{limit}) AS q"))
+}
+
+/// MariaDB keeps the order of a subquery only if it has a limit.
+fn ends_with_order(select: &str) -> bool {
+    let select = select.to_ascii_lowercase();
+    let words: Vec<_> =
+        select.split(|it: char| it.is_whitespace() || "()".contains(it)).filter(|it| !it.is_empty()).collect();
+    let order = words.windows(2).rposition(|pair| pair == ["order", "by"]);
+    order.is_some_and(|at| !words[at..].iter().any(|word| ["limit", "fetch", "offset", "for", "lock"].contains(word)))
 }
