@@ -123,3 +123,12 @@ fn a_script_that_may_round_to_a_guessed_scale_is_pointed_out() {
     let script = "  - js: { code: 'export default row => ({ ...row, amount: row.amount * 1.19 })' }";
     people().run(&job(script)).exits(0, &["`amount` was guessed to be decimal(15,2)"]);
 }
+
+#[test]
+fn a_column_that_starts_empty_still_gets_its_type() {
+    let project = Project::new();
+    project.write("in.csv", format!("note,n\n{}last,41\n", format!("{},\n", "x".repeat(98)).repeat(30_000)));
+    let nodes = "[filter: n IS NOT NULL, js: { code: 'export default row => ({ ...row, n: row.n + 1 })' }]";
+    project.run(&format!("source: {{ url: in.csv }}\ntransforms: {nodes}\nsink: {{ url: out.csv }}")).succeeds();
+    assert_eq!(project.read("out.csv"), "note,n\nlast,42\n");
+}

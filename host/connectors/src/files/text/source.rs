@@ -12,7 +12,7 @@ use super::column::TextColumn;
 use super::guess::Guess;
 use crate::files::input::InputFile;
 
-/// Types are guessed from the first megabyte or, if that has few rows, from up to eight.
+/// Types are guessed from the first megabyte or, if that has few rows or an empty column, from up to eight.
 const SAMPLE_BYTES: usize = 1 << 20;
 const LONG_SAMPLE_BYTES: usize = 8 << 20;
 const FEW_ROWS: usize = 100;
@@ -96,7 +96,8 @@ impl TextSource {
         for (id, input) in files.iter().enumerate() {
             let mut file = syntax.start(Blocks::open(input, encoding)?)?;
             let mut seen = file.sample(SAMPLE_BYTES, &mut sample)?;
-            if rows + seen.0 < FEW_ROWS && seen.1 > SAMPLE_BYTES / 4 {
+            let has_empty_column = sample.guesses.values().any(|guess| *guess == Guess::Unseen);
+            if (rows + seen.0 < FEW_ROWS || has_empty_column) && seen.1 > SAMPLE_BYTES / 4 {
                 seen = file.sample(LONG_SAMPLE_BYTES, &mut sample)?;
             }
             (rows, bytes) = (rows + seen.0, bytes + seen.1);
