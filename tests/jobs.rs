@@ -132,3 +132,19 @@ fn a_column_that_starts_empty_still_gets_its_type() {
     project.run(&format!("source: {{ url: in.csv }}\ntransforms: {nodes}\nsink: {{ url: out.csv }}")).succeeds();
     assert_eq!(project.read("out.csv"), "note,n\nlast,42\n");
 }
+
+#[test]
+fn a_number_past_an_empty_sample_does_not_reach_a_script_as_text() {
+    let project = Project::new();
+    project.write("in.csv", format!("note,n\n{}last,41\n", format!("{},\n", "x".repeat(998)).repeat(12_000)));
+    let script = "js: { code: 'export default row => ({ ...row, m: row.n + 1 })', adds: { m: int64 } }";
+    let run = |types: &str, node: &str| {
+        let sink = "{ url: out.csv, mode: overwrite }";
+        project.run(&format!("source: {{ url: in.csv, {types} }}\ntransforms: [{node}]\nsink: {sink}"))
+    };
+    run("", script).exits(1, &["line 12002", "types: { n: int64 }"]);
+    run("types: { n: int64 }", script).succeeds();
+    assert!(project.read("out.csv").ends_with("last,41,42\n"));
+    run("", "").succeeds();
+    assert!(project.read("out.csv").ends_with("last,41\n"));
+}

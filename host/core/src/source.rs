@@ -58,6 +58,10 @@ pub trait Source: Send + Sync {
     /// `beside` keep their type, and batches gain one `text` column for each, past the last field.
     fn keep_text(&mut self, _text: &Type, _instead: &[usize], _beside: &[usize]) {}
 
+    /// If this column is a string only because no value of it was sampled, makes a row that has a
+    /// number in it unreadable. A script's `+` would join it as text.
+    fn refuse_late_numbers(&mut self, _name: &str) {}
+
     /// The parts of the table, in row order.
     fn splits(&self) -> Result<Vec<Split>>;
 

@@ -28,6 +28,10 @@ impl Chain {
             let stage = Stage::plan(settings, &chain, programs).map_err(|error| error.at(at).at("transforms"))?;
             if settings.script().is_some() {
                 chain.warn_of_rounding(&stage, programs);
+                let is_used = |name: &str| stage.declared().writes.iter().any(|written| written.name == name);
+                for field in stage.input.iter().filter(|field| field.ty == Type::String && is_used(&field.name)) {
+                    chain.source.refuse_late_numbers(&field.name);
+                }
             }
             chain.key = chain.key.iter().map(|name| stage.follow(name)).collect::<Option<_>>().unwrap_or_default();
             chain.stages.push(stage);

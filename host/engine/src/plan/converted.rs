@@ -61,6 +61,10 @@ impl Source for Converted {
         self.source.native(column).filter(|_| self.conversion.from[column] == self.conversion.to[column])
     }
 
+    fn refuse_late_numbers(&mut self, name: &str) {
+        self.source.refuse_late_numbers(name);
+    }
+
     fn will_interpret(&mut self, column: usize) {
         self.source.will_interpret(column);
     }

@@ -51,6 +51,10 @@ impl Source for Merged {
             .reduce(|all, next| all.filter(|all| Some(all) == next.as_ref()))?
     }
 
+    fn refuse_late_numbers(&mut self, name: &str) {
+        self.tables.iter_mut().for_each(|table| table.source.refuse_late_numbers(name));
+    }
+
     fn will_interpret(&mut self, column: usize) {
         self.tables.iter_mut().for_each(|table| table.source.will_interpret(column));
     }

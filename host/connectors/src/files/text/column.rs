@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use cofferdam_core::types::{Cell, Layout, excerpt};
-use cofferdam_core::{Builder, Field, Type, to_arrow};
+use cofferdam_core::{Builder, Column, Field, Type, to_arrow};
 
 use super::block::Misfits;
 use super::guess::Guess;
@@ -14,6 +14,8 @@ pub(super) struct TextColumn {
     pub origin: usize,
     /// What the sample showed, if the type rests on that.
     pub guess: Option<Guess>,
+    /// It is a string for want of any sampled value, and a number must not pass for text.
+    pub refuses_numbers: bool,
 }
 
 /// One column's cells in a block.
@@ -50,11 +52,29 @@ impl TextColumn {
             );
             let row = builder.len();
             if row == rows {
-                return to_arrow(builder.finish());
+                let column = builder.finish();
+                if self.refuses_numbers {
+                    self.refuse_numbers(&column, misfits);
+                }
+                return to_arrow(column);
             }
             if let Err(reason) = cells.push(row, &mut builder, &mut scratch) {
                 misfits.add(row, format!("column `{}`: {reason}", self.field.name));
                 builder.push_null();
+            }
+        }
+    }
+
+    fn refuse_numbers(&self, column: &Column, misfits: &mut Misfits) {
+        for row in (0..column.len()).filter(|row| !column.is_null(*row)) {
+            if let late @ Guess::Number(_) = Guess::of_text(column.str(row))
+                && let Some(ty) = late.ty()
+            {
+                let (name, value) = (&self.field.name, excerpt(column.str(row)));
+                let (number, text) = (types_setting(name, &ty), types_setting(name, &Type::String));
+                let why =
+                    format!("{value} may be a number or text, as the first rows have no value; set {number} or {text}");
+                misfits.add(row, format!("column `{name}`: {why}"));
             }
         }
     }

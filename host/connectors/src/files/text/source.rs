@@ -131,7 +131,7 @@ impl Table {
         let column = |(origin, (name, guess)): (usize, (&String, &Guess))| {
             let ty = sample.declared.get(name).cloned().or(guess.ty()).unwrap_or_else(|| widest.clone());
             let guess = Some(*guess).filter(|_| ty != *widest && !sample.declared.contains_key(name));
-            TextColumn { field: Field::new(name, ty), origin, guess }
+            TextColumn { field: Field::new(name, ty), origin, guess, refuses_numbers: false }
         };
         Self { columns: sample.guesses.iter().enumerate().map(column).collect(), names: sample.guesses }
     }
@@ -152,9 +152,21 @@ impl Source for TextSource {
             .collect()
     }
 
+    fn refuse_late_numbers(&mut self, name: &str) {
+        let Table { names, columns } = Arc::make_mut(&mut self.table);
+        if let Some((at, _, Guess::Unseen)) = names.get_full(name) {
+            // A column with a guess is held to that already.
+            columns[at].refuses_numbers = columns[at].guess.is_none();
+        }
+    }
+
     fn keep_text(&mut self, text: &Type, instead: &[usize], beside: &[usize]) {
-        let as_text =
-            |field: &Field, origin| TextColumn { field: Field::new(&field.name, text.clone()), origin, guess: None };
+        let as_text = |field: &Field, origin| TextColumn {
+            field: Field::new(&field.name, text.clone()),
+            origin,
+            guess: None,
+            refuses_numbers: false,
+        };
         let columns = &mut Arc::make_mut(&mut self.table).columns;
         for &origin in instead {
             columns[origin] = as_text(&self.fields[origin], origin);
