@@ -1,7 +1,4 @@
 //! SQLite databases.
-//!
-//! Rows go through rusqlite, on the calling thread. sqlx hands each one to another thread, which
-//! is several times slower.
 
 mod alter;
 mod connector;

@@ -1,27 +1,33 @@
 //! One way to run a statement on either database that can hold the run state.
 //!
-//! Both take `$1` for a parameter, so a statement is written once.
+//! A statement is written once, with `$1` for a parameter.
 
 use std::borrow::Cow;
 
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, FromRow, SqliteConnection};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{CachedStatement, Connection, Row, ToSql, params_from_iter};
+
+#[cfg(feature = "postgres-state")]
+use super::postgres::{self, ServerTuple};
+
+/// What either driver gives.
+pub(super) type Answer<T> = Result<T, Box<dyn std::error::Error>>;
 
 pub(super) enum Database {
-    Sqlite(SqliteConnection),
+    Sqlite(Connection),
     #[cfg(feature = "postgres-state")]
     Postgres(sqlx::PgConnection),
 }
 
-#[cfg(feature = "postgres-state")]
-type ServerRow = sqlx::postgres::PgRow;
 #[cfg(not(feature = "postgres-state"))]
-type ServerRow = SqliteRow;
+pub(super) trait ServerTuple {}
+#[cfg(not(feature = "postgres-state"))]
+impl<T> ServerTuple for T {}
 
 /// A tuple that a row can be read as.
-pub(super) trait Tuple: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, ServerRow> + Send + Unpin {}
+pub(super) trait Tuple: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error> + ServerTuple {}
 
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, ServerRow> + Send + Unpin> Tuple for T {}
+impl<T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error> + ServerTuple> Tuple for T {}
 
 pub(super) enum Param<'a> {
     Text(Option<Cow<'a, str>>),
@@ -57,32 +63,20 @@ macro_rules! params {
 }
 pub(super) use params;
 
-macro_rules! bind {
-    ($query:expr, $params:expr, $text:expr) => {
-        $params.iter().fold($query, |query, param| match param {
-            Param::Text(text) => query.bind(text.as_deref().map($text)),
-            Param::Bytes(bytes) => query.bind(*bytes),
-            Param::Integer(number) => query.bind(*number),
-            Param::Flag(flag) => query.bind(*flag),
-        })
-    };
+impl ToSql for Param<'_> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Text(text) => text.as_deref().into(),
+            Self::Bytes(bytes) => (*bytes).into(),
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Flag(flag) => ValueRef::Integer((*flag).into()),
+        }))
+    }
 }
 
-/// Has either driver make `$query` and do `$action` with it.
-macro_rules! perform {
-    ($database:expr, $query:expr, $params:expr, $action:ident, $then:expr) => {
-        match $database {
-            Database::Sqlite(connection) => {
-                pollster::block_on(bind!($query, $params, Cow::from).$action(connection)).map($then)
-            }
-            // Its text cannot hold NUL, which only a name or a message can bring this far.
-            #[cfg(feature = "postgres-state")]
-            Database::Postgres(connection) => {
-                let query = bind!($query, $params, |text| text.replace('\0', "\u{FFFD}"));
-                super::postgres::block_on(query.$action(connection)).map($then)
-            }
-        }
-    };
+/// To SQLite `$2` is a name, and takes the first value if it comes first.
+fn prepare<'a>(connection: &'a Connection, sql: &str) -> rusqlite::Result<CachedStatement<'a>> {
+    connection.prepare_cached(&sql.replace('$', "?"))
 }
 
 impl Database {
@@ -91,28 +85,38 @@ impl Database {
     }
 
     /// Runs statements that take no parameters.
-    pub fn script(&mut self, sql: &'static str) -> sqlx::Result<()> {
+    pub fn script(&mut self, sql: &'static str) -> Answer<()> {
         match self {
-            Self::Sqlite(connection) => pollster::block_on(sqlx::raw_sql(sql).execute(connection)).map(drop),
+            Self::Sqlite(connection) => Ok(connection.execute_batch(sql)?),
             #[cfg(feature = "postgres-state")]
-            Self::Postgres(connection) => super::postgres::block_on(sqlx::raw_sql(sql).execute(connection)).map(drop),
+            Self::Postgres(connection) => Ok(postgres::script(connection, sql)?),
         }
     }
 
     /// Gives the number of rows that it changed.
-    pub fn count(&mut self, sql: &str, params: &[Param<'_>]) -> sqlx::Result<u64> {
-        perform!(self, sqlx::query(AssertSqlSafe(sql)), params, execute, |done| done.rows_affected())
+    pub fn count(&mut self, sql: &str, params: &[Param<'_>]) -> Answer<u64> {
+        match self {
+            Self::Sqlite(connection) => Ok(prepare(connection, sql)?.execute(params_from_iter(params))? as u64),
+            #[cfg(feature = "postgres-state")]
+            Self::Postgres(connection) => Ok(postgres::count(connection, sql, params)?),
+        }
     }
 
-    pub fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> sqlx::Result<()> {
+    pub fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> Answer<()> {
         self.count(sql, params).map(drop)
     }
 
-    pub fn rows<T: Tuple>(&mut self, sql: &str, params: &[Param<'_>]) -> sqlx::Result<Vec<T>> {
-        perform!(self, sqlx::query_as(AssertSqlSafe(sql)), params, fetch_all, |rows| rows)
+    pub fn rows<T: Tuple>(&mut self, sql: &str, params: &[Param<'_>]) -> Answer<Vec<T>> {
+        match self {
+            Self::Sqlite(connection) => Ok(prepare(connection, sql)?
+                .query_map(params_from_iter(params), |row| row.try_into())?
+                .collect::<Result<_, _>>()?),
+            #[cfg(feature = "postgres-state")]
+            Self::Postgres(connection) => Ok(postgres::rows(connection, sql, params)?),
+        }
     }
 
-    pub fn column<T>(&mut self, sql: &str, params: &[Param<'_>]) -> sqlx::Result<Vec<T>>
+    pub fn column<T>(&mut self, sql: &str, params: &[Param<'_>]) -> Answer<Vec<T>>
     where
         (T,): Tuple,
     {
@@ -120,20 +124,20 @@ impl Database {
     }
 
     /// The answer to a query that always has one.
-    pub fn value<T>(&mut self, sql: &str, params: &[Param<'_>]) -> sqlx::Result<T>
+    pub fn value<T>(&mut self, sql: &str, params: &[Param<'_>]) -> Answer<T>
     where
         (T,): Tuple,
     {
-        self.column(sql, params)?.pop().ok_or(sqlx::Error::RowNotFound)
+        Ok(self.column(sql, params)?.pop().ok_or("a record is missing")?)
     }
 
     /// Does `work` in one durable transaction.
-    pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> sqlx::Result<T>) -> sqlx::Result<T> {
+    pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> Answer<T>) -> Answer<T> {
         self.between(if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" }, "COMMIT", work)
     }
 
     /// The same, without waiting for the disk. It outlasts a kill, and becomes durable with the next one that is.
-    pub fn hasty_transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> sqlx::Result<T>) -> sqlx::Result<T> {
+    pub fn hasty_transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> Answer<T>) -> Answer<T> {
         if !self.is_sqlite() {
             return self.transaction(work);
         }
@@ -146,8 +150,8 @@ impl Database {
         &mut self,
         begin: &'static str,
         commit: &'static str,
-        work: impl FnOnce(&mut Self) -> sqlx::Result<T>,
-    ) -> sqlx::Result<T> {
+        work: impl FnOnce(&mut Self) -> Answer<T>,
+    ) -> Answer<T> {
         self.script(begin)?;
         let done = work(self).and_then(|done| self.script(commit).map(|()| done));
         if done.is_err() {

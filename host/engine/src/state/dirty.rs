@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cofferdam_connectors::SourceSettings;
 use cofferdam_core::{Origin, Result, Type};
 
-use super::database::{Database, Param, params};
+use super::database::{Answer, Database, Param, params};
 use super::{RunRecord, State, Store, from_json, to_json};
 
 /// The dirty rows that can be read again, being JSON objects, and of which nothing was written.
@@ -54,7 +54,7 @@ impl DirtyRow {
     }
 }
 
-pub(super) fn insert_dirty(database: &mut Database, key: &UnitKey, rows: &[DirtyRow]) -> sqlx::Result<()> {
+pub(super) fn insert_dirty(database: &mut Database, key: &UnitKey, rows: &[DirtyRow]) -> Answer<()> {
     const COLUMNS: usize = 11;
     for rows in rows.chunks(32) {
         let mut values: Vec<Param<'_>> = Vec::new();

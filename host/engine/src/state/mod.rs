@@ -18,15 +18,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cofferdam_core::{Context, Error, Result};
-use database::Database;
+use database::{Answer, Database};
 pub use dirty::{DirtyRow, Evidence};
 pub(crate) use dirty::{REPLAYABLE, UnitKey};
 pub(crate) use orders::{Ending, OrderRecord};
-use pollster::block_on;
 pub(crate) use progress::TargetRecord;
 pub use runs::RunRecord;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{Connection, SqliteConnection};
+use rusqlite::{Connection, OpenFlags};
 pub use store::Store;
 pub(crate) use streams::{Checkpoint, Request};
 
@@ -58,8 +56,8 @@ pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("plain data serialises")
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> sqlx::Result<T> {
-    serde_json::from_str(text).map_err(|error| sqlx::Error::Decode(error.into()))
+fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Answer<T> {
+    Ok(serde_json::from_str(text)?)
 }
 
 impl State {
@@ -69,12 +67,16 @@ impl State {
     }
 
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new().filename(folder.join(FILE)).journal_mode(SqliteJournalMode::Wal);
-        Self::connect(&options.busy_timeout(Duration::from_secs(60)), folder.to_owned())
+        let open = || {
+            let connection = Connection::open_with_flags(folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            connection.busy_timeout(Duration::from_secs(60))?;
+            connection.pragma_update(None, "journal_mode", "WAL").map(|()| connection)
+        };
+        Self::connect(open(), folder.to_owned())
     }
 
     pub(crate) fn in_memory() -> Result<Self> {
-        Self::connect(&SqliteConnectOptions::new().filename(":memory:"), "memory".into())
+        Self::connect(Connection::open_in_memory(), "memory".into())
     }
 
     pub(crate) fn exists(folder: &Path) -> bool {
@@ -121,8 +123,8 @@ impl State {
         }
     }
 
-    fn connect(options: &SqliteConnectOptions, folder: PathBuf) -> Result<Self> {
-        let connection = block_on(SqliteConnection::connect_with(options))
+    fn connect(opened: rusqlite::Result<Connection>, folder: PathBuf) -> Result<Self> {
+        let connection = opened
             .context(|| format!("cannot open {}", folder.join(FILE).display()))
             .map_err(|error| error.help("see that its disk has room, and that this user may write there"))?;
         let state = Self::of(Database::Sqlite(connection), Store::Folder(folder));
@@ -155,17 +157,17 @@ impl State {
         }
     }
 
-    fn read<T>(&self, work: impl FnOnce(&mut Database) -> sqlx::Result<T>) -> Result<T> {
+    fn read<T>(&self, work: impl FnOnce(&mut Database) -> Answer<T>) -> Result<T> {
         work(&mut crate::lock(&self.database)).context(|| format!("cannot use the run state in {}", self.place()))
     }
 
     /// For a change whose loss in a power cut is no worse than a kill just before it.
-    fn note<T>(&self, work: impl FnOnce(&mut Database) -> sqlx::Result<T>) -> Result<T> {
+    fn note<T>(&self, work: impl FnOnce(&mut Database) -> Answer<T>) -> Result<T> {
         self.read(|database| database.hasty_transaction(work))
     }
 
     /// Does `work` in one durable transaction.
-    fn change<T>(&self, work: impl FnOnce(&mut Database) -> sqlx::Result<T>) -> Result<T> {
+    fn change<T>(&self, work: impl FnOnce(&mut Database) -> Answer<T>) -> Result<T> {
         self.read(|database| database.transaction(work))
     }
 }

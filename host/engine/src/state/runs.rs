@@ -2,7 +2,7 @@
 
 use cofferdam_core::{Error, Result};
 
-use super::database::{Database, Param, params};
+use super::database::{Answer, Database, Param, params};
 use super::{State, from_json, to_json};
 use crate::{Counts, Given};
 
@@ -46,7 +46,7 @@ pub(super) fn finish(
     status: &str,
     counts: Counts,
     error: Option<&Error>,
-) -> sqlx::Result<()> {
+) -> Answer<()> {
     let (now, error) = (jiff::Timestamp::now().to_string(), error.map(ToString::to_string));
     database.execute(
         "UPDATE runs SET status = $1, finished_at = $2, counts = $3, error = coalesce($4, error) WHERE id = $5",

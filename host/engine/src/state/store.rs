@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cofferdam_core::{Error, Result};
 
 use super::State;
-use super::database::{Database, params};
+use super::database::{Answer, Database, params};
 use crate::public;
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Store {
     }
 }
 
-fn is_made(database: &mut Database) -> sqlx::Result<bool> {
+fn is_made(database: &mut Database) -> Answer<bool> {
     database.value("SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'cofferdam' AND tablename = 'format')", &[])
 }
 
