@@ -10,6 +10,7 @@ from typing import Any
 
 import corpora
 import inputs
+import shaped_inputs as shaped
 from contenders import against_peers, cofferdam, compete, peer
 from inputs import FOLDER, ROWS
 from jobs import COFFERDAM, EMAIL, SCRUB, TYPES, rule
@@ -20,7 +21,7 @@ NOTES = {"id": "int64", "note": "string"}
 
 
 def tickets(rows: int = ROWS) -> Work:
-    return {"source": inputs.tickets() if rows == ROWS else corpora.first_tickets(rows), "types": TYPES}
+    return {"source": inputs.tickets() if rows == ROWS else shaped.first(rows, inputs.tickets()), "types": TYPES}
 
 
 CHAIN: list[Step] = [
@@ -103,7 +104,7 @@ def wide() -> Work:
         {"drop": [f"n{at}" for at in range(100)]},
     ]
     types = {f"{kind}{at}": ty for kind, ty in [("n", "int64"), ("s", "string")] for at in range(250)}
-    return {"source": corpora.wide(50_000), "types": types, "steps": steps}
+    return {"source": shaped.numbers_and_words(50_000), "types": types, "steps": steps}
 
 
 def heavy_expressions(rounds: int) -> None:

@@ -1,10 +1,9 @@
-"""The inputs of `chains.py`, each made on first use."""
+"""Inputs of real text and of JSON documents, each made on first use."""
 
 import csv
 import gettext
 import itertools
 import json
-import multiprocessing
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,25 +19,12 @@ def table(name: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> st
         with path.open("w", newline="") as out:
             csv.writer(out, lineterminator="\n").writerows(itertools.chain([header], rows))
 
-    def make(path: Path) -> None:
-        # This process's own memory would count towards the peak of those that it starts.
-        child = multiprocessing.get_context("fork").Process(target=write, args=[path])
-        child.start()
-        child.join()
-        if child.exitcode:
-            raise SystemExit(f"cannot make {name}")
-
-    return made(name, make)
+    return made(name, write)
 
 
 def ticket_rows(count: int) -> Iterator[dict[str, str]]:
     with (FOLDER / tickets()).open(newline="") as rows:
         yield from itertools.islice(csv.DictReader(rows), count)
-
-
-def first_tickets(count: int) -> str:
-    header = ["id", "email", "phone", "city", "amount", "created_at", "note"]
-    return table(f"first-{count}-tickets.csv", header, (row.values() for row in ticket_rows(count)))
 
 
 def translations() -> list[tuple[str, str]]:
@@ -79,15 +65,3 @@ def documents(count: int) -> str:
         return json.dumps({"at": row["created_at"], "user": user, "note": row["note"], **rest}, ensure_ascii=False)
 
     return table(f"documents-{count}.csv", ["id", "body"], ((row["id"], body(row)) for row in ticket_rows(count)))
-
-
-def wide(count: int) -> str:
-    """500 columns: the integers `n0` to `n249`, and the words `s0` to `s249`."""
-
-    def rows() -> Iterator[list[Any]]:
-        words = [word for row in ticket_rows(1000) for word in row["note"].split()]
-        chance = random.Random(1)
-        for _ in range(count):
-            yield [*chance.choices(range(10_000), k=250), *chance.choices(words, k=250)]
-
-    return table(f"wide-{count}.csv", [f"{kind}{at}" for kind in "ns" for at in range(250)], rows())

@@ -4,10 +4,12 @@ import csv
 import itertools
 import random
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import inputs
+from corpora import table, ticket_rows
 from inputs import FOLDER, made, queried
 
 
@@ -54,6 +56,18 @@ def cell(column: int) -> str:
 def wide(rows: int) -> str:
     cells = ", ".join(f"{cell(column)} AS c{column}" for column in range(500))
     return queried(f"wide-{rows}.csv", f"SELECT {cells} FROM range({rows}) rows(i)")
+
+
+def numbers_and_words(rows: int) -> str:
+    """The integers `n0` to `n249`, and the words `s0` to `s249`."""
+
+    def cells() -> Iterator[list[int | str]]:
+        words = [word for row in ticket_rows(1000) for word in row["note"].split()]
+        chance = random.Random(1)
+        for _ in range(rows):
+            yield [*chance.choices(range(10_000), k=250), *chance.choices(words, k=250)]
+
+    return table(f"numbers-and-words-{rows}.csv", [f"{kind}{at}" for kind in "ns" for at in range(250)], cells())
 
 
 def mostly_null(rows: int) -> str:

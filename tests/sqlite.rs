@@ -115,6 +115,24 @@ fn a_failed_overwrite_keeps_the_old_rows_and_none_cascades() {
 }
 
 #[test]
+fn a_table_that_breaks_a_deferred_key_fails_without_those_that_share_its_commit() {
+    let project = Project::new();
+    let tables = "CREATE TABLE a (id INTEGER PRIMARY KEY, code TEXT UNIQUE); CREATE TABLE b (id INTEGER PRIMARY KEY);";
+    database(&project, "in.db", &format!("{tables} INSERT INTO a VALUES (1, 'new'); INSERT INTO b VALUES (7)"));
+    let child = "CREATE TABLE child (code REFERENCES a (code) DEFERRABLE INITIALLY DEFERRED)";
+    database(
+        &project,
+        "out.db",
+        &format!("{tables} INSERT INTO a VALUES (1, 'old'); {child}; INSERT INTO child VALUES ('old')"),
+    );
+    project
+        .run("source: { url: 'sqlite:in.db', tables: ['*'] }\nsink: { url: 'sqlite:out.db', mode: upsert }")
+        .exits(1, &["1 of 2 tables failed", "a: ", "deferred FOREIGN KEY"]);
+    let kept = query(&project, "out.db", "SELECT code, (SELECT id FROM b) FROM a");
+    assert_eq!(kept, [[Value::Text("old".into()), Value::Integer(7)]]);
+}
+
+#[test]
 fn a_table_can_be_rewritten_from_itself() {
     let project = Project::new();
     let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO t SELECT i, printf('%.*c', 1000, 'x') FROM n";

@@ -75,6 +75,16 @@ fn malformed_records_become_dirty_rows() {
 }
 
 #[test]
+fn the_header_of_a_file_that_was_joined_on_is_no_row() {
+    let project = Project::new();
+    project.write("in.csv", "\u{FEFF}n,s\r\n1,x\r\n\u{FEFF}n,s\r\n2,s\r\nn,s\r\n");
+    let job = "source: { url: in.csv }\nsink: { url: out.jsonl }";
+    project.run(job).exits(1, &["in.csv line 3", "repeats the header"]);
+    assert_eq!(project.run(&format!("{job}\ndirty: {{ limit: 2 }}")).succeeds().counts(), [4, 0, 2, 0, 2, 0]);
+    assert_eq!(project.read("out.jsonl"), "{\"n\":1,\"s\":\"x\"}\n{\"n\":2,\"s\":\"s\"}\n");
+}
+
+#[test]
 fn a_spreadsheet_export_is_read_with_its_settings() {
     let project = Project::new();
     project.write("in.csv", b"Ums\xE4tze;;\r\nOrt;Tag;Betrag\r\nK\xF6ln;01.02.2024;-1,50\r\n=A1;NULL;-999\r\n;;\r\n");

@@ -118,6 +118,32 @@ fn many_small_tables_share_a_ledger_and_outlast_a_kill() {
 }
 
 #[test]
+fn a_small_table_that_fails_midway_leaves_no_row_in_the_commit_of_the_others() {
+    let source = postgres();
+    for at in 0..6 {
+        source.execute(&format!(
+            "CREATE TABLE t{at} AS SELECT id, repeat('x', 500) AS pad FROM generate_series(1, 80) id"
+        ));
+    }
+    source.execute("INSERT INTO t2 VALUES (0, '')");
+    let counts: Vec<_> = (0..6).map(|at| format!("(SELECT count(*) FROM t{at})")).collect();
+    for target in all() {
+        let project = Project::new();
+        // With so little memory a table is several batches, and the first are written before the last fails.
+        let run = |dirty| {
+            let rest = format!(
+                "transforms: [set: {{ half: 2 / id }}]\ndirty: {{ limit: {dirty} }}\nconcurrency: 16\nmemory: 1MB"
+            );
+            project.run(&job(&source.url(), "tables: ['*']", &target.url(), "", &rest))
+        };
+        assert_eq!(run(0).exits(1, &["1 of 6 tables failed", "t2: "]).counts()[2], 400);
+        assert_eq!(run(1).succeeds().counts(), [481, 0, 480, 0, 1, 0]);
+        assert_eq!(target.query(&format!("SELECT {}", counts.join(", "))), "80,80,80,80,80,80");
+        assert_eq!(target.tables(), "t0 t1 t2 t3 t4 t5");
+    }
+}
+
+#[test]
 fn tables_that_exist_are_written_in_the_order_of_the_job() {
     let (source, target) = (postgres(), postgres());
     for database in [&source, &target] {

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{ChangeLog, Error, Field, Origin, Result, Sink, Source};
+use cofferdam_core::{ChangeLog, Error, Field, Origin, Result, Sink, Source, lock};
 
 use crate::connector::connector;
 use crate::{Catalogue, Registrar, SinkSettings, SourceSettings, sql};
@@ -48,7 +48,7 @@ impl Connectors {
         url: &str,
         make: impl FnOnce() -> Result<Arc<T>>,
     ) -> Result<Arc<T>> {
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&self.shared);
         match shared.get(url).and_then(|kept| kept.clone().downcast().ok()) {
             Some(kept) => Ok(kept),
             None => make().inspect(|made| drop(shared.insert(url.to_owned(), made.clone()))),

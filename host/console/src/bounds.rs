@@ -6,9 +6,8 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use cofferdam_engine::fence::{self, Access};
-use cofferdam_engine::lock;
 use regex::RegexSet;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};

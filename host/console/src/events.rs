@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cofferdam_engine::{Level, Progress, Topic, lock};
+use cofferdam_core::lock;
+use cofferdam_engine::{Level, Progress, Topic};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

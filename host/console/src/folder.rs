@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Result, lock};
 use cofferdam_engine::fence::Access;
-use cofferdam_engine::{Given, Job, JobFile, Outline, connections_path, document, lock, recipients_path};
+use cofferdam_engine::{Given, Job, JobFile, Outline, connections_path, document, recipients_path};
 use serde_json::{Value, json};
 
 use crate::Console;

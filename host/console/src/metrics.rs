@@ -2,8 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use cofferdam_core::{Context, Result};
-use cofferdam_engine::lock;
+use cofferdam_core::{Context, Result, lock};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -1,5 +1,8 @@
 //! What the engine needs from a place that rows go to.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use crate::{Alteration, Batch, ByPart, Error, Field, Follower, NativeType, Rejection, Result, Type};
 
 /// What a pipeline brings to its sink.
@@ -66,10 +69,10 @@ pub trait Sink: Send + Sync {
         false
     }
 
-    /// Once planned, whether it can be written beside other targets, as a new table can: no
-    /// foreign key or trigger makes their order matter.
-    fn stands_alone(&self) -> bool {
-        false
+    /// Once planned and before it is started, joins `open` if that is of the same place, and otherwise
+    /// a new lot. It joins none where a foreign key or a trigger may make the order of targets matter.
+    fn join(&mut self, _open: Option<&Arc<dyn Lot>>) -> Option<Arc<dyn Lot>> {
+        None
     }
 
     /// Runs the user's statements, unless it did so for this `run` and has not been cleared since.
@@ -132,6 +135,20 @@ pub trait Sink: Send + Sync {
     /// Takes back all that came after a [`mark`](Sink::mark). It needs no plan.
     fn cut(&self, _mark: u64) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Small targets that are written side by side, each as one unit. Publishing such a unit only adds
+/// it to the lot, and aborting one leaves the others as they are.
+pub trait Lot: Any + Send + Sync {
+    /// Shows the units that have been added, while none is being written. It can then take more.
+    fn publish(&self) -> Result<()>;
+}
+
+impl dyn Lot {
+    /// The lot as its own connector knows it.
+    pub fn of_kind<T: Lot>(self: &Arc<Self>) -> Option<Arc<T>> {
+        (self.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 }
 

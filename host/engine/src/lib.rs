@@ -32,7 +32,7 @@ pub use cofferdam_connectors::{Format, Mode, SinkSettings, SourceSettings, fence
 pub use cofferdam_core::{Error, ErrorKind, Result};
 pub use cofferdam_sandbox::LogSink;
 pub use follow::{FollowStatus, TableStatus, reload, status, unfollow};
-pub use host::{Host, Level, LineSink, Listener, Topic, act_as_compiler, lock};
+pub use host::{Host, Level, LineSink, Listener, Topic, act_as_compiler};
 pub use job::{Given, Job, JobFile, JobSettings, redact, schema};
 pub use job::{
     MAX_JOB_BYTES, Missed, Outline, ScheduleSettings, Timetable, connections_path, document, public, recipients_path,

@@ -8,10 +8,11 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use cofferdam_core::lock;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use sha2::{Digest, Sha256};
 
-use crate::{floats, lock};
+use crate::floats;
 
 /// A digest stands for the text, which is not kept.
 pub(crate) type Key = [u8; 32];

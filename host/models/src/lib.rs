@@ -6,16 +6,10 @@ mod local;
 mod model;
 mod remote;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use cache::Cache;
 pub use local::{Embedding, LocalModel};
 pub use model::{Model, Reply, Usage};
 pub use remote::{Allowance, Chat, Endpoint, Provider, Role, base_url};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Little-endian values, if the bytes are a whole number of them.
 fn floats(bytes: &[u8]) -> Option<Vec<f32>> {

@@ -6,12 +6,12 @@
 use std::sync::{Arc, Mutex};
 
 use cofferdam_core::types::{Misfit, NodePlan, excerpt, json_members, write_json_string};
-use cofferdam_core::{Builder, Column, Field, Rejection, Type};
+use cofferdam_core::{Builder, Column, Field, Rejection, Type, lock};
 use serde_json::value::RawValue;
 use wasmtime_wasi::p2::bindings::CommandPre;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 
-use crate::guest::{Guest, enter, lock};
+use crate::guest::{Guest, enter};
 use crate::node::Shared;
 use crate::streams::Outlet;
 use crate::{Cause, Fault, RawAnswer};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use cofferdam_core::{Error, ErrorKind};
+use cofferdam_core::{Error, ErrorKind, lock};
 use cofferdam_models::{Chat, Model, Reply, Role};
 use wasmtime::Result;
 
 use crate::component::bindings::cofferdam::transform::model as wit;
-use crate::guest::{Guest, lock};
+use crate::guest::Guest;
 use crate::replies::{Kept, Replies};
 use crate::{Cause, Fault, digest};
 

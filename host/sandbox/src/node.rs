@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use cofferdam_core::types::{MAX_COLUMNS, NodePlan};
-use cofferdam_core::{Column, Error, Field, Result};
+use cofferdam_core::{Column, Error, Field, Result, lock};
 use cofferdam_models::Model;
 
 use crate::component::{Refusal, Running};
-use crate::guest::lock;
 use crate::http::Gateway;
 use crate::log::NodeLog;
 use crate::replies::Replies;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::store::lock;
+use cofferdam_core::lock;
 
 #[derive(Default)]
 pub(super) struct Chores(Mutex<VecDeque<Weak<dyn Chore>>>);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Result, lock};
 
 use super::input::InputFile;
 use super::output::{Target, folder, open_stream};
@@ -59,7 +59,7 @@ impl LogFile {
                 found
             }
             Target::Stream(path) => {
-                let mut streams = STREAMS.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut streams = lock(&STREAMS);
                 if !streams.contains_key(path) {
                     let file =
                         open_stream(path.as_deref()).and_then(|file| write_after(&file, first, b"").map(|()| file));
@@ -80,8 +80,8 @@ impl LogFile {
         match &self.0 {
             Target::File { path, .. } => append(path, first, lines),
             Target::Stream(path) => {
-                let stream = STREAMS.lock().unwrap_or_else(PoisonError::into_inner)[path].clone();
-                stream.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(lines)
+                let stream = lock(&STREAMS)[path].clone();
+                lock(&stream.file).write_all(lines)
             }
         }
         .context(|| self.cannot_write())

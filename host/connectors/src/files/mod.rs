@@ -22,7 +22,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
-use cofferdam_core::{Error, Result, Source};
+use cofferdam_core::{Error, Result, Source, lock};
 pub(crate) use connector::Files;
 use glob::Pattern;
 use input::InputFile;
@@ -50,7 +50,7 @@ impl Sources {
     fn find(&self, settings: &SourceSettings, base: &Path) -> Result<Vec<InputFile>> {
         let find = || input::find_all(settings, base).map_err(|error| error.at("url"));
         match is_remote(&settings.url) {
-            true => store::lock(&self.listed).entry(settings.url.clone()).or_insert_with(find).clone(),
+            true => lock(&self.listed).entry(settings.url.clone()).or_insert_with(find).clone(),
             false => find(),
         }
     }

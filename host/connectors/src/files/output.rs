@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Result, lock};
 
 use super::HIDDEN;
 use super::remote::RemoteTarget;
 use super::spool::Spool;
-use super::store::{fatal, lock};
+use super::store::fatal;
 
 /// Where a file sink writes.
 #[derive(Clone)]

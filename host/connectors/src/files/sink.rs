@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Batch, Error, Field, Incoming, Load, Part, Rejection, Result, Sink, Type, Written};
+use cofferdam_core::{Batch, Error, Field, Incoming, Load, Part, Rejection, Result, Sink, Type, Written, lock};
 
 use super::change_log::ChangeLogSink;
 use super::log_file::LogFile;
 use super::numbered::{Layout, NumberedSink};
 use super::output::{Destination, Output, Target};
 use super::remote::{self, RemoteTarget, is_remote};
-use super::store::lock;
 use super::{format_of, parquet, split_compression, text};
 use crate::fence::{Access, admit};
 use crate::{Compression, Format, Mode, SinkSettings};

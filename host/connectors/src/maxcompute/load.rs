@@ -1,13 +1,13 @@
 //! Turns batches into the blocks of one upload.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteContext, IpcWriteOptions, write_message};
 use arrow_schema::ArrowError;
 use cofferdam_core::{
-    Batch, Builder, Context, Error, Load, Part, Rejection, Result, Type, Written, arrow_type, to_arrow, view,
+    Batch, Builder, Context, Error, Load, Part, Rejection, Result, Type, Written, arrow_type, lock, to_arrow, view,
 };
 
 use super::block::Block;
@@ -37,10 +37,6 @@ struct Blocks {
     filling: Block,
     sending: Option<JoinHandle<Result<()>>>,
     count: u64,
-}
-
-fn lock(blocks: &Mutex<Blocks>) -> MutexGuard<'_, Blocks> {
-    blocks.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Blocks {

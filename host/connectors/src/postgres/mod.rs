@@ -20,9 +20,9 @@ mod wire;
 mod write;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use cofferdam_core::{Batch, ChangeLog, Field, NativeType, Result, Type, Value};
+use cofferdam_core::{Batch, ChangeLog, Field, NativeType, Result, Type, Value, lock};
 use postgres_protocol::escape::escape_identifier as quote;
 
 use self::address::Address;
@@ -61,7 +61,7 @@ impl Postgres {
     /// than being made with a lesser type.
     fn has_type(&self, native: &str) -> bool {
         let ask = || catalog::has_type(&mut Connection::open(&self.address)?, native);
-        let mut types = self.types.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut types = lock(&self.types);
         *types.entry(native.into()).or_insert_with(|| ask().unwrap_or(true))
     }
 

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written};
+use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written, lock};
 
 use super::bulk::{Bulk, Sent, Verb};
 use super::layout::Layout;
@@ -27,10 +27,6 @@ impl IndexLoad {
     pub fn new(bulk: Arc<Bulk>, layout: Arc<Layout>, verb: Verb, stamp: String) -> Self {
         Self { bulk, layout, verb, stamp, numbered: 0.into(), in_flight: Arc::default() }
     }
-}
-
-fn lock(in_flight: &InFlight) -> MutexGuard<'_, VecDeque<(Sent, Vec<Rejection>)>> {
-    in_flight.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Load for IndexLoad {

@@ -4,9 +4,9 @@
 //! itself tells whether the commit happened, and its primary key refuses a second attempt.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use cofferdam_core::{ErrorKind, Result, SHARED_DIGITS};
+use cofferdam_core::{ErrorKind, Result, SHARED_DIGITS, lock};
 
 use super::driver::{Session, TableName};
 use super::{Pool, literal, quoted};
@@ -33,6 +33,8 @@ struct Targets {
     open: HashSet<String>,
     /// Their rows go with those of the next to be cleared.
     retired: Vec<String>,
+    /// Their rows have gone, or will with those of the retired ones.
+    closed: HashSet<String>,
 }
 
 impl<'a> Ledger<'a> {
@@ -45,7 +47,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn with_users<T>(&self, work: impl FnOnce(&mut Targets) -> T) -> T {
-        work(self.users.0.lock().unwrap_or_else(PoisonError::into_inner).entry(self.quoted.clone()).or_default())
+        work(lock(&self.users.0).entry(self.quoted.clone()).or_default())
     }
 
     pub fn exists(&self, session: &mut dyn Session) -> Result<bool> {
@@ -60,6 +62,7 @@ impl<'a> Ledger<'a> {
                 session.execute(&format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.quoted))?;
             }
             users.open.insert(self.target.clone());
+            users.closed.remove(&self.target);
             Ok(())
         })
     }
@@ -67,7 +70,7 @@ impl<'a> Ledger<'a> {
     pub fn retire(&self) {
         self.with_users(|users| {
             users.open.remove(&self.target);
-            users.retired.push(self.target.clone());
+            users.retired.extend(users.closed.insert(self.target.clone()).then(|| self.target.clone()));
         });
     }
 
@@ -75,9 +78,10 @@ impl<'a> Ledger<'a> {
     pub fn clear(&self, session: &mut dyn Session) -> Result<()> {
         self.retire();
         self.with_users(|users| {
+            let is_done = users.retired.is_empty();
             let (table, theirs) =
                 (&self.quoted, format!("target IN ({})", std::mem::take(&mut users.retired).join(", ")));
-            if users.open.is_empty() && !self.exists(session)? {
+            if is_done || (users.open.is_empty() && !self.exists(session)?) {
                 return Ok(());
             }
             let mut any = |condition: &str| {

@@ -1,21 +1,23 @@
 //! Writes one unit in one transaction, and narrows what the server refuses to the guilty rows.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written};
+use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written, lock};
 
 use super::driver::{Encoded, Refusal, Server, Target};
+use super::lot::SqlLot;
 use super::pool::Lease;
 
 /// Sending fewer rows than this would save less than another round trip costs.
-const LEAST_LOT: usize = 256;
+const LEAST_PORTION: usize = 256;
 
 pub(super) struct SqlLoad {
     pub server: Arc<dyn Server>,
     pub target: Arc<Target>,
     /// In its transaction, until that ends.
     pub session: Arc<Mutex<Option<Lease>>>,
+    pub lot: Option<Arc<SqlLot>>,
 }
 
 fn ended() -> Error {
@@ -28,7 +30,7 @@ impl Load for SqlLoad {
             (self.server.encode(&self.target, batch), self.target.clone(), self.session.clone());
         let bytes = encoded.bytes.len();
         let write = move || {
-            let mut session = session.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut session = lock(&session);
             let session = session.as_mut().ok_or_else(ended)?;
             narrow(&target, encoded, |rows, count| session.write(&target, rows, count))
         };
@@ -36,16 +38,19 @@ impl Load for SqlLoad {
     }
 
     fn publish(&self) -> Result<()> {
-        let mut session = self.session.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or_else(ended)?;
-        session.execute("COMMIT")?;
-        session.release();
-        Ok(())
+        let session = lock(&self.session).take().ok_or_else(ended)?;
+        match &self.lot {
+            Some(lot) => lot.give_back(session, true),
+            None => session.commit(),
+        }
     }
 
     fn abort(&self) {
         // A worker that is stuck in a write holds the lock. Its connection closes with the process.
-        if let Ok(mut session) = self.session.try_lock() {
-            *session = None;
+        let session = self.session.try_lock().ok().and_then(|mut session| session.take());
+        if let Some((lot, session)) = self.lot.as_ref().zip(session) {
+            // The lot fails if it does not get the session back.
+            let _ = lot.give_back(session, false);
         }
     }
 }
@@ -61,18 +66,18 @@ pub(super) fn narrow(
     let mut pending = around(0..ends.len(), &refused);
     let mut written = Written { ignored: 0, refused };
     // A server that stops at the first bad row was sent the rest in vain. So after a refusal rows
-    // go in lots of about the distance between bad ones, which grow again with each success.
-    let mut lot = ends.len();
+    // go in portions of about the distance between bad ones, which grow again with each success.
+    let mut portion = ends.len();
     while let Some(mut rows) = pending.pop() {
-        if rows.len() > lot {
-            pending.push(rows.start + lot..rows.end);
-            rows.end = rows.start + lot;
+        if rows.len() > portion {
+            pending.push(rows.start + portion..rows.end);
+            rows.end = rows.start + portion;
         }
         let sent = send(&bytes[start_of(rows.start)..start_of(rows.end)], rows.len());
         let mut refusal = match sent.map_err(|error| error.within(format_args!("cannot write {}", target.table)))? {
             Ok(ignored) => {
                 written.ignored += ignored;
-                lot = lot.max(rows.len() * 2);
+                portion = portion.max(rows.len() * 2);
                 continue;
             }
             Err(refusal) => refusal,
@@ -86,7 +91,7 @@ pub(super) fn narrow(
         }
         let mut guilty =
             if refusal.named.is_empty() { vec![Rejection { row: 0, reason: refusal.reason }] } else { refusal.named };
-        lot = (guilty[guilty.len() - 1].row as usize * 2).max(LEAST_LOT);
+        portion = (guilty[guilty.len() - 1].row as usize * 2).max(LEAST_PORTION);
         guilty.iter_mut().for_each(|named| named.row += rows.start as u32);
         pending.extend(around(rows, &guilty));
         written.refused.extend(guilty);

@@ -9,6 +9,7 @@ mod followed;
 mod follower;
 mod ledger;
 mod load;
+mod lot;
 mod pool;
 mod ranges;
 mod sink;

@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use cofferdam_core::Result;
+use cofferdam_core::{Result, lock};
 
 use super::driver::{Server, Session, TableName};
 use super::eviction::{Registrar, register};
@@ -73,7 +73,7 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Session>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 
     /// Each worker holds one session at most, so readers run out only after a table has failed.
@@ -110,6 +110,10 @@ impl Pool {
 }
 
 impl Lease {
+    pub fn commit(mut self) -> Result<()> {
+        self.execute("COMMIT").map(|()| self.release())
+    }
+
     pub fn release(self) {
         self.pool.idle().push(self.session);
     }

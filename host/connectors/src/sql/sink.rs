@@ -1,15 +1,16 @@
 //! Writes a table: plans it, makes it, and for an overwrite stages the rows and swaps them in.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cofferdam_core::{
-    Alteration, ByPart, Error, Field, Follower, Incoming, Load, NativeType, Result, Sink, Type, shaped,
+    Alteration, ByPart, Error, Field, Follower, Incoming, Load, Lot, NativeType, Result, Sink, Type, lock, shaped,
 };
 
 use super::driver::{References, Server, Session, SqlColumn, Table, TableName, Target};
 use super::follower::SqlFollower;
 use super::ledger::{Ledger, PREFIX};
 use super::load::SqlLoad;
+use super::lot::SqlLot;
 use super::{Pool, alter, blame, quoted, quoted_list, table_name};
 use crate::net_effect::Shape;
 use crate::settings::allow_only;
@@ -36,6 +37,7 @@ struct SqlSink {
     key: Vec<String>,
     has_other_keys: bool,
     create: Option<String>,
+    lot: Option<Arc<SqlLot>>,
     /// Known once it is started.
     target: Option<Arc<Target>>,
 }
@@ -60,6 +62,7 @@ pub(crate) fn sink(settings: &SinkSettings, pool: &Arc<Pool>) -> Result<Box<dyn 
         key: Vec::new(),
         has_other_keys: false,
         create: None,
+        lot: None,
         target: None,
     }))
 }
@@ -88,6 +91,11 @@ impl SqlSink {
 
     fn staging(&self, run: &str) -> TableName {
         TableName { schema: self.name.schema.clone(), name: format!("{PREFIX}{run}_rows") }
+    }
+
+    /// Known once it is started.
+    fn is_staged(&self) -> Option<bool> {
+        self.target.as_ref().map(|target| target.table != self.table())
     }
 
     fn target(&self, table: String) -> Target {
@@ -261,8 +269,10 @@ impl Sink for SqlSink {
         true
     }
 
-    fn stands_alone(&self) -> bool {
-        self.create.is_some()
+    fn join(&mut self, open: Option<&Arc<dyn Lot>>) -> Option<Arc<dyn Lot>> {
+        let own = open.and_then(|lot| lot.of_kind::<SqlLot>()).filter(|lot| Arc::ptr_eq(&lot.pool, &self.pool));
+        self.lot = self.create.is_some().then(|| own.unwrap_or_else(|| SqlLot::new(&self.pool)));
+        Some(self.lot.clone()?)
     }
 
     fn run_once(&self, run: &str, statements: &[String]) -> Result<()> {
@@ -313,12 +323,13 @@ impl Sink for SqlSink {
     }
 
     fn begin(&self, run: &str, unit: usize) -> Result<Box<dyn Load>> {
-        let mut session = self.pool.begin()?;
+        let mut session = self.lot.as_ref().map_or_else(|| self.pool.begin(), |lot| lot.borrow())?;
         if self.needs_ledger() {
             self.ledger(run).record(&mut *session, &unit.to_string())?;
         }
         let target = self.target.clone().expect("a sink is started before it begins");
-        Ok(Box::new(SqlLoad { server: self.pool.server.clone(), target, session: Arc::new(Mutex::new(Some(session))) }))
+        let (server, session) = (self.pool.server.clone(), Arc::new(Mutex::new(Some(session))));
+        Ok(Box::new(SqlLoad { server, target, session, lot: self.lot.clone() }))
     }
 
     fn was_published(&self, run: &str, unit: usize) -> Result<bool> {
@@ -327,11 +338,10 @@ impl Sink for SqlSink {
     }
 
     fn complete(&self, run: &str) -> Result<()> {
-        let staging = quoted(self.server(), &self.staging(run));
-        if self.target.as_ref().is_none_or(|target| target.table != staging) {
+        if self.is_staged() != Some(true) {
             return Ok(());
         }
-        let ledger = self.ledger(run);
+        let (ledger, staging) = (self.ledger(run), quoted(self.server(), &self.staging(run)));
         let swapped = self.pool.with(|session| ledger.once(session, SWAPPED, |session| self.swap(session, &staging)));
         swapped.map_err(|error| error.within(format_args!("cannot replace the rows of {}", self.table())))
     }
@@ -342,7 +352,7 @@ impl Sink for SqlSink {
 
     fn clear(&self, run: &str) -> Result<()> {
         self.pool.with(|session| {
-            if session.has_table(&self.staging(run))? {
+            if self.is_staged() != Some(false) && session.has_table(&self.staging(run))? {
                 session.execute(&format!("DROP TABLE {}", quoted(self.server(), &self.staging(run))))?;
             }
             self.ledger(run).clear(session)
@@ -352,7 +362,7 @@ impl Sink for SqlSink {
     fn follow(&mut self) -> Result<Box<dyn Follower>> {
         matching::require_upsert(self.mode)?;
         if let Some(create) = &self.create {
-            let _alone = DEFINING.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = lock(&DEFINING);
             self.pool.with(|session| self.create(session, create))?;
         }
         let fields = self.columns.iter().map(|column| column.field.clone()).collect();
@@ -369,7 +379,7 @@ impl Sink for SqlSink {
     }
 
     fn alter(&mut self, incoming: &Incoming, alterations: &[Alteration]) -> Result<()> {
-        let _alone = DEFINING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&DEFINING);
         let altered = self.pool.with(|session| alter::alter(self.server(), session, &self.name, incoming, alterations));
         altered.map_err(|error| error.within(format_args!("cannot alter {}", self.table())))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cofferdam_core::{Batch, Changes, Error, Follower, Rejection, Result};
 use rusqlite::{Connection, ErrorCode};
 
-use super::load::create_file;
+use super::lot::create_file;
 use super::quote;
 use super::statements::{Statements, Unfit};
 use super::turns::Database;

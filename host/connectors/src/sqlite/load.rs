@@ -1,181 +1,141 @@
-//! Writes all the rows of a run in one transaction.
+//! Writes all the rows of a table in one transaction.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use cofferdam_core::{Batch, Context, Error, Load, Part, Result};
-use rusqlite::{Connection, OpenFlags};
+use cofferdam_core::{Batch, Context, Error, Load, Lot, Part, Result, lock};
+use rusqlite::Connection;
 
-use super::connect;
+use super::ledger;
+use super::lot::{Open, SqliteLot};
 use super::statements::Statements;
-use super::turns::{Database, Turn};
 
-/// Holds a run's id from its commit until that is on record, so that after a kill in between it
-/// can be told whether the rows were written.
-const LEDGER: &str = "_cofferdam_runs";
+struct SqliteLoad(Arc<Writing>);
 
-/// `table_exists` would answer from the definitions that the connection read earlier.
-fn has_ledger(connection: &Connection) -> rusqlite::Result<bool> {
-    connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?")?.exists([LEDGER])
-}
-
-pub(super) fn is_recorded(connection: &Connection, run: &str) -> rusqlite::Result<bool> {
-    Ok(has_ledger(connection)?
-        && connection.prepare(&format!("SELECT 1 FROM {LEDGER} WHERE run = ?"))?.exists([run])?)
-}
-
-fn record(connection: &Connection, run: &str) -> rusqlite::Result<()> {
-    connection.execute_batch(&format!("CREATE TABLE IF NOT EXISTS {LEDGER} (run TEXT)"))?;
-    connection.execute(&format!("INSERT INTO {LEDGER} VALUES (?)"), [run]).map(drop)
-}
-
-pub(super) fn run_once(connection: &Connection, run: &str, statements: &[String]) -> rusqlite::Result<()> {
-    connection.execute_batch("BEGIN IMMEDIATE")?;
-    if !is_recorded(connection, run)? {
-        statements.iter().try_for_each(|sql| connection.execute_batch(sql))?;
-        record(connection, run)?;
-    }
-    connection.execute_batch("COMMIT")
-}
-
-pub(super) fn forget(connection: &Connection, runs: &[String]) -> rusqlite::Result<()> {
-    let (theirs, runs) =
-        (format!("{LEDGER} WHERE run IN (SELECT value FROM json_each(?))"), serde_json::json!(runs).to_string());
-    if !has_ledger(connection)? || !connection.prepare(&format!("SELECT 1 FROM {theirs}"))?.exists([&runs])? {
-        return Ok(());
-    }
-    connection.execute_batch("BEGIN IMMEDIATE")?;
-    connection.execute(&format!("DELETE FROM {theirs}"), [&runs])?;
-    if !connection.prepare(&format!("SELECT 1 FROM {LEDGER}"))?.exists([])? {
-        connection.execute_batch(&format!("DROP TABLE {LEDGER}"))?;
-    }
-    connection.execute_batch("COMMIT")
-}
-
-struct SqliteLoad(Arc<Transaction>);
-
-struct Transaction {
-    path: PathBuf,
-    is_new_file: bool,
+struct Writing {
+    lot: Arc<SqliteLot>,
+    /// Whether other tables are in the lot. This one then has a savepoint.
+    is_shared: bool,
     run: String,
     statements: Statements,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    open: Option<Open>,
+    has_begun: bool,
+    is_emptied: bool,
     /// For an overwrite, the foreign keys that were already broken.
     broken_before: Option<i64>,
-    /// With whether the table has yet to be emptied.
-    connection: Mutex<(Option<Connection>, bool)>,
-    /// Given up when the transaction ends.
-    turn: Mutex<Option<Turn>>,
 }
 
-/// Opens the database, which is made if it is missing.
-pub(super) fn create_file(path: &Path, checks_foreign_keys: bool) -> Result<Connection> {
-    let cannot_write = || format!("cannot write {}", path.display());
-    path.parent().map_or(Ok(()), std::fs::create_dir_all).context(cannot_write)?;
-    let connection =
-        connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE).context(cannot_write)?;
-    for_writing(connection, checks_foreign_keys).context(cannot_write)
-}
-
-fn for_writing(connection: Connection, checks_foreign_keys: bool) -> rusqlite::Result<Connection> {
-    let settings = format!("PRAGMA foreign_keys = {checks_foreign_keys}; PRAGMA cache_size = -32768");
-    connection.execute_batch(&settings).map(|()| connection)
-}
-
-pub(super) fn begin(database: &Arc<Database>, run: &str, statements: Statements) -> Result<Box<dyn Load>> {
-    let (turn, path) = (database.turn(), &database.path);
-    let (is_new_file, overwrites) = (!path.exists(), statements.empty_first.is_some());
-    // Emptying a table must not cascade into others, so an overwrite checks foreign keys at its end.
-    let kept = turn.idle().and_then(|connection| for_writing(connection, !overwrites).ok());
-    let connection = kept.map_or_else(|| create_file(path, !overwrites), Ok)?;
-    let open = || {
-        // What it takes to undo one group of rows is little, and would otherwise go to a file.
-        connection.pragma_update(
-            None,
-            "temp_store",
-            if statements.insert_group.is_some() { "MEMORY" } else { "DEFAULT" },
-        )?;
-        connection.execute_batch("BEGIN IMMEDIATE")?;
-        statements.create.iter().try_for_each(|create| connection.execute_batch(create))?;
-        overwrites.then(|| broken_foreign_keys(&connection)).transpose()
-    };
-    let broken_before = open().context(|| format!("cannot write {}", path.display()))?;
-    let (connection, turn) = (Mutex::new((Some(connection), overwrites)), Mutex::new(Some(turn)));
-    Ok(Box::new(SqliteLoad(Arc::new(Transaction {
-        path: path.to_owned(),
-        is_new_file,
-        run: run.to_owned(),
-        statements,
-        broken_before,
-        connection,
-        turn,
-    }))))
+pub(super) fn begin(lot: Arc<SqliteLot>, is_shared: bool, run: &str, statements: Statements) -> Result<Box<dyn Load>> {
+    let writing = Writing { lot, is_shared, run: run.to_owned(), statements, progress: Mutex::default() };
+    let load = SqliteLoad(Arc::new(writing));
+    // One that shares leaves the transaction to others until it has rows. Otherwise the source may
+    // be this very table, which nobody must change once it has been read.
+    if !is_shared {
+        let begun = load.0.begin(&mut load.0.progress());
+        begun?;
+    }
+    Ok(Box::new(load))
 }
 
 fn broken_foreign_keys(connection: &Connection) -> rusqlite::Result<i64> {
     connection.query_row("SELECT count(*) FROM pragma_foreign_key_check", [], |row| row.get(0))
 }
 
-impl Transaction {
-    fn lock(&self) -> MutexGuard<'_, (Option<Connection>, bool)> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+/// Whether a commit would fail, and with it all the tables of a lot.
+#[expect(unsafe_code, reason = "rusqlite does not wrap this call")]
+fn breaks_deferred_key(connection: &Connection) -> bool {
+    use rusqlite::ffi::{SQLITE_DBSTATUS_DEFERRED_FKS, sqlite3_db_status};
+    let (mut is_broken, mut peak) = (0, 0);
+    // SAFETY: the handle is open, no other thread has it, and both numbers outlive the call.
+    unsafe {
+        sqlite3_db_status(connection.handle(), SQLITE_DBSTATUS_DEFERRED_FKS, &raw mut is_broken, &raw mut peak, 0)
+    };
+    is_broken != 0
+}
+
+impl Writing {
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
+    }
+
+    fn begin(&self, progress: &mut Progress) -> Result<()> {
+        let Statements { create, empty_first, insert_group, .. } = &self.statements;
+        progress.has_begun = true;
+        let Open { connection, .. } = progress.open.insert(self.lot.borrow(insert_group.is_some())?);
+        let savepoint = self.is_shared.then_some("SAVEPOINT unit");
+        let begun = savepoint.into_iter().chain(create.as_deref()).try_for_each(|sql| connection.execute_batch(sql));
+        let broken = begun.and_then(|()| empty_first.as_ref().map(|_| broken_foreign_keys(connection)).transpose());
+        progress.broken_before = broken.context(|| self.lot.cannot_write())?;
+        Ok(())
     }
 
     /// The table is emptied only once rows arrive, since the source may be reading it until then.
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let (connection, must_empty) = &mut *self.lock();
-        let Some(connection) = connection.as_ref().filter(|connection| !connection.is_autocommit()) else {
-            return Err(Error::fatal(format!("the transaction on {} was rolled back", self.path.display())));
-        };
-        let mut emptying = self.statements.empty_first.iter().filter(|_| std::mem::take(must_empty));
+    fn with<T>(&self, work: impl FnOnce(&Connection, Option<i64>) -> rusqlite::Result<T>) -> Result<T> {
+        let progress = &mut *self.progress();
+        if !progress.has_begun {
+            self.begin(progress)?;
+        }
+        let open = progress.open.as_ref().filter(|open| !open.connection.is_autocommit());
+        let Open { connection, .. } = open.ok_or_else(|| self.lot.rolled_back())?;
+        let mut emptying =
+            self.statements.empty_first.iter().filter(|_| !std::mem::replace(&mut progress.is_emptied, true));
         emptying
             .try_for_each(|delete| connection.execute_batch(delete))
-            .and_then(|()| work(connection))
-            .context(|| format!("cannot write {}", self.path.display()))
+            .and_then(|()| work(connection, progress.broken_before))
+            .context(|| self.lot.cannot_write())
     }
 
-    fn end_turn(&self) {
-        let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some((turn, connection)) = turn.zip(self.lock().0.take()) {
-            turn.keep(connection);
-        }
+    /// Hands the transaction back to the lot, with this table's rows or without.
+    fn end(&self, keeps_rows: bool) {
+        let mut progress = self.progress();
+        progress.has_begun = true;
+        let Some(open) = progress.open.take() else { return };
+        let ending = if keeps_rows { "RELEASE unit" } else { "ROLLBACK TO unit; RELEASE unit" };
+        let is_sound = if self.is_shared { open.connection.execute_batch(ending).is_ok() } else { keeps_rows };
+        self.lot.give_back(open, is_sound);
+    }
+}
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        self.end(false);
     }
 }
 
 impl Load for SqliteLoad {
     fn encode(&self, batch: &Batch) -> Result<Part> {
-        let (transaction, batch) = (self.0.clone(), batch.clone());
+        let (writing, batch) = (self.0.clone(), batch.clone());
         Ok(Part {
             bytes: batch.bytes(),
-            write: Box::new(move || {
-                transaction.with(|connection| transaction.statements.insert_all(connection, &batch))
-            }),
+            write: Box::new(move || writing.with(|connection, _| writing.statements.insert_all(connection, &batch))),
         })
     }
 
     fn prepare(&self) -> Result<()> {
-        let broken = self.0.with(|connection| {
-            record(connection, &self.0.run)?;
-            self.0.broken_before.map_or(Ok(0), |before| Ok(broken_foreign_keys(connection)? - before))
+        let (broken, breaks_deferred) = self.0.with(|connection, broken_before| {
+            ledger::record(connection, &self.0.run)?;
+            let broken = broken_before.map(|before| broken_foreign_keys(connection).map(|now| now - before));
+            Ok((broken.transpose()?.unwrap_or(0), breaks_deferred_key(connection)))
         })?;
         if broken > 0 {
             Err(Error::fatal(format!("overwriting the table would break {broken} foreign key reference(s)")))
+        } else if breaks_deferred {
+            Err(Error::fatal("a deferred FOREIGN KEY constraint failed").within(self.0.lot.cannot_write()))
         } else {
             Ok(())
         }
     }
 
     fn publish(&self) -> Result<()> {
-        self.0.with(|connection| connection.execute_batch("COMMIT"))?;
-        self.0.end_turn();
-        Ok(())
+        self.0.end(true);
+        if self.0.is_shared { Ok(()) } else { self.0.lot.publish() }
     }
 
     fn abort(&self) {
-        // Closing it rolls back.
-        self.0.lock().0 = None;
-        if self.0.is_new_file && self.0.path.metadata().is_ok_and(|file| file.len() == 0) {
-            let _ = std::fs::remove_file(&self.0.path);
-        }
-        self.0.end_turn();
+        self.0.end(false);
     }
 }

@@ -4,7 +4,9 @@ mod alter;
 mod connector;
 mod declared;
 mod follower;
+mod ledger;
 mod load;
+mod lot;
 mod sink;
 mod source;
 mod statements;
@@ -60,7 +62,7 @@ struct TableColumn {
 
 /// The columns of a table or view. None if there is no such table.
 fn table_columns(connection: &Connection, table: &str) -> rusqlite::Result<Vec<TableColumn>> {
-    let mut select = connection.prepare("SELECT name, type, [notnull], dflt_value IS NOT NULL, hidden > 1, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1")?;
+    let mut select = connection.prepare_cached("SELECT name, type, [notnull], dflt_value IS NOT NULL, hidden > 1, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1")?;
     let column = |row: &rusqlite::Row<'_>| {
         let (name, declared, not_null, has_default, is_generated, key_position) = row.try_into()?;
         Ok(TableColumn { name, declared, not_null, has_default, is_generated, key_position })

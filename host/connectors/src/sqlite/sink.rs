@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cofferdam_core::{Alteration, ByPart, Context, Error, Field, Follower, Incoming, Load, Result, Sink, Type};
+use cofferdam_core::{Alteration, ByPart, Context, Error, Field, Follower, Incoming, Load, Lot, Result, Sink, Type};
 use rusqlite::{Connection, OpenFlags};
 
 use super::declared::{self, Affinity};
+use super::lot::SqliteLot;
 use super::statements::Statements;
 use super::turns::Database;
-use super::{TableColumn, alter, connect, follower, load, primary_key, quote, quote_all, table_columns};
+use super::{TableColumn, alter, connect, follower, ledger, load, primary_key, quote, quote_all, table_columns};
 use crate::fence::{Access, admit};
 use crate::settings::allow_only;
 use crate::{CatalogueColumn, Mode, SinkSettings, matching};
@@ -25,6 +26,9 @@ struct SqliteSink {
     key: Option<Vec<String>>,
     planned: Option<Statements>,
     planned_key: Vec<String>,
+    /// It has no trigger and no foreign key.
+    stands_alone: bool,
+    lot: Option<Arc<SqliteLot>>,
 }
 
 pub(crate) fn sink(settings: &SinkSettings, path: &Path) -> Result<Box<dyn Sink>> {
@@ -56,7 +60,13 @@ fn as_field(column: &TableColumn, free: &Type) -> Field {
 
 impl SqliteSink {
     fn new(path: &Path, table: String, mode: Mode, key: Option<Vec<String>>) -> Self {
-        Self { database: Database::at(path), table, mode, key, planned: None, planned_key: Vec::new() }
+        let (planned, planned_key, stands_alone, lot) = Default::default();
+        Self { database: Database::at(path), table, mode, key, planned, planned_key, stands_alone, lot }
+    }
+
+    /// Emptying a table must not cascade into others, so an overwrite checks foreign keys at its end.
+    fn new_lot(&self) -> Arc<SqliteLot> {
+        SqliteLot::new(&self.database, self.mode != Mode::Overwrite)
     }
 
     /// Works on the database, if it exists. Write access lets SQLite undo the transaction of a killed run.
@@ -170,7 +180,8 @@ impl Sink for SqliteSink {
             )?;
             select.query_map([&self.table], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
         };
-        let kinds = self.if_existing(kinds).context(|| self.cannot_write())?;
+        let kinds =
+            if create.is_some() { Vec::new() } else { self.if_existing(kinds).context(|| self.cannot_write())? };
         if kinds.iter().any(|kind| kind == "view") {
             return Err(
                 Error::job(format!("{} is a view, so what is written to it cannot be counted", self.table)).at("table")
@@ -178,9 +189,9 @@ impl Sink for SqliteSink {
         }
         let has_triggers = kinds.iter().any(|kind| kind == "trigger");
         // A foreign key is checked at the end of a statement, so a later row could excuse an earlier one.
-        let may_group = !has_triggers && !kinds.iter().any(|kind| kind == "foreign key");
+        self.stands_alone = !has_triggers && !kinds.iter().any(|kind| kind == "foreign key");
         let size = (GROUP_VALUES / fields.len().max(1)).min(GROUP_ROWS);
-        let insert_group = (may_group && size > 1).then(|| (size, self.insert(&fields, &key, size)));
+        let insert_group = (self.stands_alone && size > 1).then(|| (size, self.insert(&fields, &key, size)));
         let empty_first =
             (self.mode == Mode::Overwrite && create.is_none()).then(|| format!("DELETE FROM {}", quote(&self.table)));
         self.planned = Some(Statements {
@@ -200,15 +211,22 @@ impl Sink for SqliteSink {
         &self.planned_key
     }
 
+    fn join(&mut self, open: Option<&Arc<dyn Lot>>) -> Option<Arc<dyn Lot>> {
+        let own =
+            open.and_then(|lot| lot.of_kind::<SqliteLot>()).filter(|lot| Arc::ptr_eq(&lot.database, &self.database));
+        self.lot = self.stands_alone.then(|| own.unwrap_or_else(|| self.new_lot()));
+        Some(self.lot.clone()?)
+    }
+
     fn run_once(&self, run: &str, statements: &[String]) -> Result<()> {
         let _turn = self.database.turn();
         let connection =
             connect(&self.database.path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE);
-        connection.and_then(|connection| load::run_once(&connection, run, statements)).context(|| self.cannot_write())
+        connection.and_then(|connection| ledger::run_once(&connection, run, statements)).context(|| self.cannot_write())
     }
 
     fn was_published(&self, run: &str, _: usize) -> Result<bool> {
-        self.if_existing(|connection| load::is_recorded(connection, run)).context(|| self.cannot_write())
+        self.if_existing(|connection| ledger::is_recorded(connection, run)).context(|| self.cannot_write())
     }
 
     fn retire(&self, run: &str) {
@@ -218,11 +236,12 @@ impl Sink for SqliteSink {
     fn clear(&self, run: &str) -> Result<()> {
         self.retire(run);
         let runs = std::mem::take(&mut *self.database.retired());
-        self.if_existing(|connection| load::forget(connection, &runs)).context(|| self.cannot_write())
+        self.if_existing(|connection| ledger::forget(connection, &runs)).context(|| self.cannot_write())
     }
 
     fn begin(&self, run: &str, _: usize) -> Result<Box<dyn Load>> {
-        load::begin(&self.database, run, self.planned.clone().expect("a sink is planned before it begins"))
+        let statements = self.planned.clone().expect("a sink is planned before it begins");
+        load::begin(self.lot.clone().unwrap_or_else(|| self.new_lot()), self.lot.is_some(), run, statements)
     }
 
     fn follow(&mut self) -> Result<Box<dyn Follower>> {

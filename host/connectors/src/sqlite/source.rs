@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cofferdam_core::types::{Misfit, excerpt, no_such};
 use cofferdam_core::{
     Batch, Builder, Chunk, Context, Decoded, Error, Field, MAX_ROW_BYTES, Origin, Reader, Result, Source, Split, Type,
-    Unreadable, Value, to_arrow,
+    Unreadable, Value, lock, to_arrow,
 };
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
@@ -32,6 +32,8 @@ struct SqliteSource {
     /// For each field, whether the job chose its type, and so asked for values to be converted.
     chosen: Vec<bool>,
     key: Vec<String>,
+    /// The number of rows, if the sample saw them all.
+    rows: Option<u64>,
     /// The sink writes the same file, and could not while this reads it.
     is_also_written: bool,
     /// The connection that read the last table. A new one would read the definition of every table again.
@@ -92,7 +94,7 @@ fn source(settings: &SourceSettings, path: &Path, connection: &Connection, table
             return Err(Error::job(format!("it needs a `table` or a `query`; the tables are: {}", tables.join(", "))));
         }
     };
-    let mut fields = refuse_quoted_strings(connection)
+    let (mut fields, rows) = refuse_quoted_strings(connection)
         .and_then(|()| sample(connection, &query))
         .map_err(|error| Error::job(format!("cannot read {name}: {}", reason(&error))).at(setting))?;
     Field::check_names(&fields).map_err(|why| Error::job(why).help("rename one with AS").at(setting))?;
@@ -120,6 +122,7 @@ fn source(settings: &SourceSettings, path: &Path, connection: &Connection, table
         fields,
         chosen,
         key,
+        rows,
         is_also_written: false,
         idle: Arc::default(),
     })
@@ -142,8 +145,8 @@ fn tables(connection: &Connection) -> rusqlite::Result<Vec<String>> {
 }
 
 /// Gives each column the first type, of its declared one and the storage classes, that holds all
-/// its sampled values as they are.
-fn sample(connection: &Connection, query: &str) -> rusqlite::Result<Vec<Field>> {
+/// its sampled values as they are. The number of rows comes with them, if there are no more.
+fn sample(connection: &Connection, query: &str) -> rusqlite::Result<(Vec<Field>, Option<u64>)> {
     let mut statement = connection.prepare(query)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(rusqlite::Error::InvalidQuery);
@@ -173,10 +176,10 @@ fn sample(connection: &Connection, query: &str) -> rusqlite::Result<Vec<Field>> 
             }
         }
     }
-    Ok(columns
+    let fields = columns
         .into_iter()
-        .map(|(name, is_known, mut types)| Field::new(name, if is_known { types.remove(0) } else { Type::String }))
-        .collect())
+        .map(|(name, is_known, mut types)| Field::new(name, if is_known { types.remove(0) } else { Type::String }));
+    Ok((fields.collect(), (count < SAMPLE_ROWS && bytes < SAMPLE_BYTES).then_some(count as u64)))
 }
 
 /// Whether a column of `ty` takes `cell` and gives it back with its storage class and spelling.
@@ -238,7 +241,9 @@ impl Source for SqliteSource {
     }
 
     fn splits(&self) -> Result<Vec<Split>> {
-        Ok(vec![Split { origin: self.origin.clone(), ..Split::default() }])
+        // Without a size it joins no lot, whose open transaction could lock its reader out.
+        let size = self.rows.filter(|_| !self.is_also_written);
+        Ok(vec![Split { origin: self.origin.clone(), size, ..Split::default() }])
     }
 
     fn maximum(&self, column: usize) -> Result<Option<String>> {
@@ -284,7 +289,7 @@ impl Reader for Cursor {
 
 impl SqliteSource {
     fn read(&self, chunk_bytes: usize, sender: &SyncSender<Result<Option<Decoded>>>) -> rusqlite::Result<()> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || lock(&self.idle);
         let kept = idle().take();
         let connection = kept.map_or_else(|| connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
         self.read_on(&connection, chunk_bytes, sender)?;

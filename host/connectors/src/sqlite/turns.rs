@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 
+use cofferdam_core::lock;
 use rusqlite::Connection;
 
 static FILES: Mutex<BTreeMap<PathBuf, Weak<Database>>> = Mutex::new(BTreeMap::new());
@@ -24,10 +25,6 @@ pub(super) struct Database {
 
 /// No other sink of this process uses the file until it is dropped.
 pub(super) struct Turn(Arc<Database>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Database {
     pub fn at(path: &Path) -> Arc<Self> {

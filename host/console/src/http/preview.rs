@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Batch, Error, Field, Result, Value as Cell};
-use cofferdam_engine::{Host, Preview, Sample, lock};
+use cofferdam_core::{Batch, Error, Field, Result, Value as Cell, lock};
+use cofferdam_engine::{Host, Preview, Sample};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

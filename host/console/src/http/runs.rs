@@ -1,7 +1,7 @@
 //! Starts, stops and shows runs.
 
-use cofferdam_core::Error;
-use cofferdam_engine::{Given, lock};
+use cofferdam_core::{Error, lock};
+use cofferdam_engine::Given;
 use jiff::civil::{Date, DateTime, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -5,7 +5,8 @@ use std::process::ChildStdin;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use cofferdam_engine::{Given, lock};
+use cofferdam_core::lock;
+use cofferdam_engine::Given;
 
 use crate::events::Standing;
 use crate::store::{Kind, Run};

@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Context, Error, Result};
-use cofferdam_engine::{Host, JobFile, Level, Topic, lock};
+use cofferdam_core::{Context, Error, Result, lock};
+use cofferdam_engine::{Host, JobFile, Level, Topic};
 use serde::Deserialize;
 use serde_json::json;
 

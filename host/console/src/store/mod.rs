@@ -9,8 +9,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use cofferdam_core::{Context, Error, Result};
-use cofferdam_engine::{State, lock};
+use cofferdam_core::{Context, Error, Result, lock};
+use cofferdam_engine::State;
 pub(crate) use records::Sample;
 pub(crate) use runs::{Kind, NewRun, Outcome, Request, Run, RunStatus, Trigger};
 use rusqlite::types::FromSql;

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use cofferdam_connectors::{Catalogue, Selection, SourceTable, has_tables};
 use cofferdam_core::{
-    Alteration, Batch, ChangeLog, Error, Field, Incoming, Origin, Result, RowFormat, Sink, Type, Wanted, shaped,
+    Alteration, Batch, ChangeLog, Error, Field, Incoming, Origin, Result, RowFormat, Sink, Type, Wanted, lock, shaped,
 };
 
 use super::evolve::alterations;
 use super::record::TableRecord;
 use super::removal::Removal;
 use super::shape::{Asked, Picks, Shape, ShapeColumn, Shaped};
-use crate::host::lock;
 use crate::job::{ChangeRules, NodeSettings};
 use crate::plan::targets::Outline;
 use crate::plan::{self, Conversion, Programs};

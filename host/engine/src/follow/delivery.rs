@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use cofferdam_core::{Error, ErrorKind, Event, Position, Result, RowFormat};
+use cofferdam_core::{Error, ErrorKind, Event, Position, Result, RowFormat, lock};
 use indexmap::IndexMap;
 
 use super::dirty::Settlement;
@@ -13,7 +13,6 @@ use super::repair::Lack;
 use super::stream::Stream;
 use super::table::Table;
 use super::translate::{Segment, Translated};
-use crate::host::lock;
 use crate::job::Policy;
 use crate::state::UnitKey;
 use crate::{Counts, NodeReport, Topic};

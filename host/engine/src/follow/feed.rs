@@ -5,9 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Context, Error, Event, LogReader, Position, Result};
-
-use crate::host::lock;
+use cofferdam_core::{Context, Error, Event, LogReader, Position, Result, lock};
 
 /// How soon the reader notices that it is no longer wanted.
 const PATIENCE: Duration = Duration::from_millis(100);

@@ -3,11 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use cofferdam_core::{
-    Batch, Error, Field, NativeType, Reader, Rejection, Result, Source, Split, Type, can_cast, cast, shaped,
+    Batch, Error, Field, NativeType, Reader, Rejection, Result, Source, Split, Type, can_cast, cast, lock, shaped,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::host::lock;
 use crate::plan::remade;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

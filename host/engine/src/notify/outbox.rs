@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use cofferdam_core::lock;
+
 use super::pace::Pace;
 use super::{Audience, Notice};
 use crate::Topic;
-use crate::host::lock;
 
 /// Further alerts of a notice are only counted.
 const MAX_ALERTS: usize = 10;

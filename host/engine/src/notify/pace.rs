@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use cofferdam_core::lock;
 use serde::{Deserialize, Serialize};
 
-use crate::host::lock;
 use crate::{State, Topic};
 
 /// Together they stay under the 20 messages a minute past which DingTalk and WeCom block a robot.

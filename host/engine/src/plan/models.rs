@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use cofferdam_connectors::fence::{Access, admit};
 use cofferdam_core::types::no_such;
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use cofferdam_models::{Allowance, Cache, Endpoint, LocalModel, Model, Provider, Usage};
 use cofferdam_sandbox::{digest, printable, private_folder};
 use indexmap::IndexMap;
 
-use crate::host::lock;
 use crate::job::models::{self, AllowanceSettings, ModelSettings};
 use crate::job::{NodeKind, NodeSettings};
 use crate::{Host, Job, Level};

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cofferdam_connectors::fence::{Access, admit};
-use cofferdam_core::{Error, Field, Origin, Result};
+use cofferdam_core::{Error, Field, Origin, Result, lock};
 use cofferdam_sandbox::{Limits, Program, ProgramKind, digest, private_folder};
 use serde_json::json;
 
 use super::{python, scripts};
-use crate::host::lock;
 use crate::job::{NodeKind, NodeSettings, WasmSettings};
 use crate::{Host, Job};
 

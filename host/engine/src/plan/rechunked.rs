@@ -4,11 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use cofferdam_core::{
     Batch, ByPart, Changes, Error, Field, Follower, Incoming, Load, Operation, Part, Rejection, Result, Sink, Value,
-    Written, view,
+    Written, lock, view,
 };
 
 use super::{Pipeline, Values};
-use crate::host::lock;
 
 /// Writes as a job that follows does: a row's first chunk deletes all its old ones. Each batch is
 /// committed on its own, which does no harm, since writing it again gives the same.

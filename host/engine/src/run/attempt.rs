@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 
 use cofferdam_connectors::{Connectors, Mode, SinkSettings, has_tables};
-use cofferdam_core::{Error, ErrorKind, Result};
+use cofferdam_core::{Error, ErrorKind, Result, lock};
 use cofferdam_sandbox::digest;
 
 use super::hooks::{self, POST_SQL, PRE_SQL};
@@ -12,7 +12,6 @@ use super::replay::Replay;
 use super::resume::{Resumed, resume};
 use super::sequence::Planned;
 use super::{Purpose, Report, Run, Status, Task, Throttle};
-use crate::host::lock;
 use crate::plan::targets::{Target, describe, targets};
 use crate::plan::{self, Programs, cursor};
 use crate::state::TargetRecord;
@@ -145,6 +144,7 @@ impl<'a> Attempts<'a> {
             .map(|state| resume(self.task, state, &found, stamp.as_deref(), restart))
             .transpose()?
             .flatten();
+        let is_new = resumed.is_none() && store.is_some();
         // With no history to find an earlier run's leftovers by, a copy reuses one id.
         let new_id =
             || if store.is_some() { uuid::Uuid::now_v7().to_string() } else { format!("copy {}", found[0].name) };
@@ -167,6 +167,7 @@ impl<'a> Attempts<'a> {
             progress: Arc::clone(progress),
             throttle,
             is_spread: false,
+            is_new,
             log: self.task.log.clone(),
         });
         self.last = Arc::downgrade(&run);

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use cofferdam_core::{Chunk, Reader, Result, Source, Split};
+use cofferdam_core::{Chunk, Reader, Result, Source, Split, lock};
 
 use super::order::Ticket;
-use crate::host::lock;
 
 pub(super) struct Dispatch {
     splits: Vec<Split>,

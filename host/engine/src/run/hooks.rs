@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use cofferdam_core::{Result, Sink};
+use cofferdam_core::{Result, Sink, lock};
 
 use super::Run;
-use crate::host::lock;
 use crate::state::TargetRecord;
 
 pub(super) const PRE_SQL: &str = "pre_sql";
@@ -21,7 +20,7 @@ pub(super) fn once(
     records: &BTreeMap<String, TargetRecord>,
 ) -> Result<()> {
     if !records.get(name).is_some_and(|record| record.complete) {
-        lock(&run.state).start_target(&run.id, name, &TargetRecord::default())?;
+        lock(&run.state).start_targets(&run.id, [(name, &TargetRecord::default())])?;
         sink.run_once(&run.load_id(name), statements).map_err(|error| error.within(name))?;
         lock(&run.state).complete_targets(&run.id, &[name], job, None)?;
     }

@@ -6,6 +6,7 @@ mod arrival;
 mod attempt;
 mod dispatch;
 mod hooks;
+mod lot;
 mod order;
 mod replay;
 mod report;
@@ -24,14 +25,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use cofferdam_connectors::Connectors;
-use cofferdam_core::{Error, ErrorKind, Result, SHARED_DIGITS, Sink};
+use cofferdam_core::{Error, ErrorKind, Result, SHARED_DIGITS, Sink, lock};
 use cofferdam_sandbox::digest;
 pub use report::{Counts, Lag, NodeReport, Progress, Report, Status, TableReport};
 use spread::Share;
 use throttle::Throttle;
 pub(crate) use throttle::sleep_until;
 
-use crate::host::{Log, Topic, lock};
+use crate::host::{Log, Topic};
 use crate::plan::targets::Target;
 use crate::state::TargetRecord;
 use crate::{Host, Job, State, Store, follow};
@@ -79,6 +80,8 @@ struct Run {
     throttle: Option<Throttle>,
     /// Whether other processes write units of the same target.
     is_spread: bool,
+    /// No earlier attempt can have left anything in its targets.
+    is_new: bool,
     log: Log,
 }
 

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use cofferdam_core::{Error, Result};
-
-use crate::host::lock;
+use cofferdam_core::{Error, Result, lock};
 
 /// A chunk's place in the order of rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use cofferdam_core::Error;
+use cofferdam_core::{Error, lock};
 use serde::{Deserialize, Serialize};
 
 use super::tally::NodeCounts;
@@ -28,7 +28,7 @@ pub struct Progress {
 
 impl Progress {
     pub(crate) fn add_nodes(&self, stages: &[Stage], counts: &[NodeCounts]) {
-        let nodes = &mut crate::lock(&self.nodes);
+        let nodes = &mut lock(&self.nodes);
         stages.iter().zip(counts).for_each(|(stage, counts)| NodeReport::of(stage, counts).add_to(nodes));
     }
 }

@@ -1,23 +1,19 @@
-//! Takes a run through its targets: in order, but for small new tables, which go side by side.
+//! Takes a run through its targets, in order.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Error, ErrorKind, Result, Sink, Split};
+use cofferdam_core::{Error, ErrorKind, Result, Sink, lock};
 
-use super::writing::survey;
+use super::lot::Gathered;
+use super::writing::{Entry, Moved};
 use super::{Counts, Purpose, Report, Run, Status, TableReport, TargetRecord, Task};
 use crate::Pipeline;
-use crate::host::lock;
 
-/// A table of this many rows has no work for a second worker.
-const SMALL_ROWS: u64 = 10_000;
-/// The most small tables that are written before they are recorded as complete.
-const LOT: usize = 256;
-/// Targets that are written within this time are recorded and cleared together, since each of
-/// those steps waits for a disk.
-const GATHERING: Duration = Duration::from_secs(1);
+/// Targets that are written within this time are published, recorded and cleared together, since
+/// each of those steps waits for a disk.
+pub(super) const GATHERING: Duration = Duration::from_secs(1);
 
 /// A target that has yet to be written, or one that an earlier attempt completed.
 pub(super) enum Planned {
@@ -25,25 +21,24 @@ pub(super) enum Planned {
     Complete(String, Box<dyn Sink>),
 }
 
-struct Turn {
-    name: String,
-    planned: Planned,
-    record: TargetRecord,
-    /// `None` until it has been tried.
-    survey: Option<Result<()>>,
+/// A target, and what its last step gave.
+pub(super) struct Turn<T> {
+    pub entry: Entry,
+    pub reached: Result<T>,
 }
 
-struct Outcome {
-    name: String,
-    table: TableReport,
-    written: Result<Box<dyn Sink>>,
+impl<T> Turn<T> {
+    pub fn then<U>(mut self, step: impl FnOnce(&mut Entry, T) -> Result<U>) -> Turn<U> {
+        Turn { reached: self.reached.and_then(|reached| step(&mut self.entry, reached)), entry: self.entry }
+    }
 }
 
-struct Sequence<'a> {
-    task: &'a Task<'a>,
-    run: &'a Arc<Run>,
+pub(super) struct Sequence<'a> {
+    pub task: &'a Task<'a>,
+    pub run: &'a Arc<Run>,
+    pub total: usize,
+    pub gathered: Option<Gathered>,
     report: Mutex<&'a mut Report>,
-    total: usize,
     /// Written, and not yet on record as complete.
     whole: Vec<(String, Box<dyn Sink>)>,
     recorded_at: Instant,
@@ -60,11 +55,13 @@ impl Task<'_> {
         report: &mut Report,
     ) -> Result<()> {
         let (total, report, recorded_at) = (planned.len(), Mutex::new(report), Instant::now());
-        let mut sequence =
-            Sequence { task: self, run, report, total, whole: Vec::new(), recorded_at, failures: Vec::new() };
-        let turn =
-            |(name, planned)| Turn { record: records.remove(&name).unwrap_or_default(), name, planned, survey: None };
-        sequence.write_all(planned.into_iter().map(turn)).and(sequence.record())?;
+        let (gathered, whole, failures) = Default::default();
+        let mut sequence = Sequence { task: self, run, total, gathered, report, whole, recorded_at, failures };
+        let written = planned.into_iter().try_for_each(|(name, planned)| {
+            let record = records.remove(&name).unwrap_or_default();
+            sequence.write(name, record, planned)
+        });
+        written.and_then(|()| sequence.write_gathered()).and(sequence.record())?;
         match &sequence.failures[..] {
             [] => Ok(()),
             failures => {
@@ -75,109 +72,67 @@ impl Task<'_> {
 }
 
 impl Sequence<'_> {
-    fn write_all(&mut self, turns: impl Iterator<Item = Turn>) -> Result<()> {
-        let (workers, mut lot) = (self.task.job.settings.workers(), VecDeque::new());
-        for mut turn in turns {
-            if self.total > 1 && self.is_small(&mut turn) {
-                lot.push_back(turn);
-                if lot.len() == LOT {
-                    self.write_lot(std::mem::take(&mut lot), workers)?;
-                }
-            } else {
-                self.write_lot(std::mem::take(&mut lot), workers)?;
-                let outcome = self.write(turn, workers);
-                self.take(vec![outcome])?;
-            }
-        }
-        self.write_lot(lot, workers)
-    }
-
-    fn earlier_failure(&self, name: &str) -> Option<Error> {
-        self.task.share.and_then(|share| lock(&share.failures).get(name).cloned())
-    }
-
-    /// Whether it can be one of a lot.
-    fn is_small(&self, turn: &mut Turn) -> bool {
-        let Planned::Open(pipeline) = &turn.planned else { return false };
-        if !pipeline.sink.stands_alone() || self.earlier_failure(&turn.name).is_some() || self.task.is_stopped() {
-            return false;
-        }
-        turn.survey.insert(survey(self.run, &turn.name, pipeline, &mut turn.record)).is_ok()
-            && matches!(turn.record.splits[..], [Split { size: Some(..=SMALL_ROWS), .. }])
-    }
-
-    /// Each table has one worker, and so one of the connections that share the source's snapshot.
-    fn write_lot(&mut self, lot: VecDeque<Turn>, workers: usize) -> Result<()> {
-        let (lanes, outcomes) = (workers.min(lot.len()), Mutex::new(BTreeMap::new()));
-        let left = Mutex::new(VecDeque::from_iter(lot.into_iter().enumerate()));
-        let next = || lock(&left).pop_front();
-        let lane = || {
-            while let Some((place, turn)) = next() {
-                let outcome = self.write(turn, 1);
-                if outcome.written.as_ref().is_err_and(|error| self.ends_run(error)) {
-                    lock(&left).clear();
-                }
-                lock(&outcomes).insert(place, outcome);
-            }
-        };
-        std::thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
-        let outcomes = std::mem::take(&mut *lock(&outcomes));
-        self.take(outcomes.into_values().collect())
-    }
-
-    fn write(&self, Turn { name, planned, mut record, survey: surveyed }: Turn, workers: usize) -> Outcome {
-        let (task, run, mut counts) = (self.task, self.run, record.counts());
-        let (label, written) = match (planned, self.earlier_failure(&name)) {
-            (Planned::Complete(label, sink), _) => (label, Ok(sink)),
+    fn write(&mut self, name: String, record: TargetRecord, planned: Planned) -> Result<()> {
+        let (task, run) = (self.task, self.run);
+        let earlier_failure = task.share.and_then(|share| lock(&share.failures).get(&name).cloned());
+        let entry = |label: &str| Entry { name, label: label.to_owned(), counts: record.counts(), record };
+        let ended = match (planned, earlier_failure) {
+            (Planned::Complete(label, sink), _) => Turn { entry: entry(&label), reached: Ok(sink) },
             (Planned::Open(pipeline), Some(error)) => {
-                let dirty = lock(&run.state).count_dirty(&run.id, &name);
-                let failed = dirty.and_then(|dirty| {
-                    let rows_dirty = dirty.saturating_sub(counts.rows_dirty);
-                    counts += Counts { rows_dirty, ..Counts::default() }.cut_short(false);
-                    Err(task.give_up(run, &name, &*pipeline.sink, error))
-                });
-                (pipeline.label, failed)
+                Turn { entry: entry(&pipeline.label), reached: Ok(pipeline.sink) }.then(|entry, sink| {
+                    let dirty = lock(&run.state).count_dirty(&run.id, &entry.name)?;
+                    let rows_dirty = dirty.saturating_sub(entry.counts.rows_dirty);
+                    entry.counts += Counts { rows_dirty, ..Counts::default() }.cut_short(false);
+                    Err(task.give_up(run, &entry.name, &*sink, error))
+                })
             }
             (Planned::Open(pipeline), None) => {
-                let label = pipeline.label.clone();
-                let surveyed = surveyed.unwrap_or_else(|| survey(run, &name, &pipeline, &mut record));
-                let written = surveyed.and_then(|()| {
-                    task.write(run, &name, *pipeline, &record, workers, |table| {
-                        let tally = lock(&table.tally);
-                        counts = tally.counts;
-                        lock(&self.report).add_nodes(&table.pipeline.chain.stages, &tally.nodes);
-                    })
+                let turn = Turn { entry: entry(&pipeline.label), reached: Ok(*pipeline) };
+                let Some(turn) = self.gather(turn.then(|entry, pipeline| entry.survey(run, pipeline)))? else {
+                    return Ok(());
+                };
+                self.write_gathered()?;
+                let started = turn.then(|entry, pipeline| {
+                    lock(&run.state).start_targets(&run.id, [(&*entry.name, &entry.record)])?;
+                    entry.start(run, pipeline)
                 });
-                (label, written)
+                self.move_rows(started, false).then(|_, moved| task.complete(moved))
             }
         };
-        let (status, error) = match &written {
-            Ok(_) => (Status::Succeeded, None),
-            Err(_) if task.is_stopped() => (Status::Interrupted, None),
-            Err(error) => (Status::Failed, Some(error.clone())),
-        };
-        Outcome { name, table: TableReport { name: label, status, counts, error }, written }
+        self.write_gathered()?;
+        self.take(vec![ended])
     }
 
-    fn ends_run(&self, error: &Error) -> bool {
-        self.total == 1 || self.task.is_stopped() || error.kind == ErrorKind::Passing
+    pub(super) fn move_rows(&self, turn: Turn<Pipeline>, is_in_lot: bool) -> Turn<Moved> {
+        let turn = turn.then(|entry, pipeline| self.task.move_rows(self.run, entry, pipeline, is_in_lot));
+        if let Ok(Moved { table, .. }) = &turn.reached {
+            lock(&self.report).add_nodes(&table.pipeline.chain.stages, &lock(&table.tally).nodes);
+        }
+        turn
     }
 
-    fn take(&mut self, outcomes: Vec<Outcome>) -> Result<()> {
-        let mut ending = None;
-        for Outcome { name, table, written } in outcomes {
-            match written {
+    /// Reports on targets that have ended, and fails if one of them ends the run.
+    pub(super) fn take(&mut self, turns: Vec<Turn<Box<dyn Sink>>>) -> Result<()> {
+        let (is_stopped, mut ending) = (self.task.is_stopped(), None);
+        for Turn { entry: Entry { name, label, counts, .. }, reached } in turns {
+            let (status, error) = match &reached {
+                Ok(_) => (Status::Succeeded, None),
+                Err(_) if is_stopped => (Status::Interrupted, None),
+                Err(error) => (Status::Failed, Some(error.clone())),
+            };
+            match reached {
                 Ok(sink) => self.whole.push((name, sink)),
-                Err(error) if self.ends_run(&error) => ending = ending.or(Some(error)),
+                Err(error) if self.total == 1 || is_stopped || error.kind == ErrorKind::Passing => {
+                    ending = ending.or(Some(error));
+                }
                 Err(error) => {
-                    self.failures.push(format!("{}: {error}", table.name));
-                    self.task
-                        .share
-                        .iter()
-                        .for_each(|share| drop(lock(&share.failures).insert(name.clone(), error.clone())));
+                    self.failures.push(format!("{label}: {error}"));
+                    if let Some(share) = self.task.share {
+                        lock(&share.failures).insert(name, error);
+                    }
                 }
             }
-            lock(&self.report).tables.push(table);
+            lock(&self.report).tables.push(TableReport { name: label, status, counts, error });
         }
         match ending {
             Some(error) => Err(error),

@@ -8,14 +8,14 @@ use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Context, Error, Result, Split};
+use cofferdam_core::{Context, Error, Result, Split, lock};
 
 use super::apply::Applier;
 use super::tally::Tally;
 use super::unit::Unit;
 use super::worker::work;
 use super::{Run, Task};
-use crate::host::{Level, lock};
+use crate::host::Level;
 use crate::state::UnitKey;
 use crate::{Job, Pipeline};
 
@@ -42,14 +42,16 @@ pub(super) struct Table {
     pub chunk_bytes: usize,
     pub queue_bytes: usize,
     pub workers: usize,
+    /// Its one unit is recorded and published with those of other targets.
+    pub is_in_lot: bool,
 }
 
 impl Table {
-    pub fn new(run: &Arc<Run>, job: &Job, pipeline: Pipeline, target: &str, tally: Tally) -> Arc<Self> {
+    pub fn new(run: &Arc<Run>, job: &Job, pipeline: Pipeline, target: &str, tally: Tally) -> Self {
         let (memory, workers) = (job.settings.memory(), job.settings.workers());
         let most = if pipeline.sink.takes_many_units() { SERVER_CHUNK_BYTES } else { CHUNK_BYTES };
         let most = most.max(pipeline.chain.input.len() * CHUNK_BYTES_PER_COLUMN);
-        Arc::new(Self {
+        Self {
             run: run.clone(),
             load_id: run.load_id(target),
             key: UnitKey { run: run.id.clone(), target: target.to_owned(), unit: 0 },
@@ -59,7 +61,8 @@ impl Table {
             queue_bytes: memory / 2,
             chunk_bytes: (memory / 2 / workers / 4).clamp(4 << 10, most),
             workers,
-        })
+            is_in_lot: false,
+        }
     }
 
     pub fn check_running(&self) -> Result<()> {
@@ -71,9 +74,9 @@ impl Table {
     }
 
     /// The workers share one unit, whose rows keep their order.
-    pub fn write_whole(self: &Arc<Self>, splits: Vec<Split>, workers: usize, task: &Task<'_>) -> Result<()> {
+    pub fn write_whole(self: &Arc<Self>, splits: Vec<Split>, task: &Task<'_>) -> Result<()> {
         let unit = Arc::new(Unit::begin(self, 0, splits)?);
-        let shared = unit.clone();
+        let (shared, workers) = (unit.clone(), if self.is_in_lot { 1 } else { self.workers });
         let moved = self.in_parallel(
             workers..=workers + EXTRA_WORKERS,
             task,

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use cofferdam_core::{Decoded, Error, Field, Origin, Part, Rejection, Result};
+use cofferdam_core::{Decoded, Error, Field, Origin, Part, Rejection, Result, lock};
 use cofferdam_sandbox::printable;
 
 use super::Counts;
 use super::apply::Piece;
-use crate::host::lock;
 use crate::job::DirtyLimit;
 use crate::state::{DirtyRow, Evidence};
 

@@ -4,10 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Batch, Result};
+use cofferdam_core::{Batch, Result, lock};
 
 use crate::State;
-use crate::host::lock;
 use crate::job::ThrottleSettings;
 
 /// Rows are let through in portions of this much time, and this much unused time is made up for.

@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Error, Load, Result, Split, Written};
+use cofferdam_core::{Error, Load, Result, Split, Written, lock};
 
 use super::dispatch::Dispatch;
 use super::order::{Entry, Order, Ticket};
 use super::table::Table;
 use super::tally::{Delivery, SourceRows, dirty_rows};
 use crate::Counts;
-use crate::host::lock;
 use crate::state::{DirtyRow, UnitKey};
 
 /// Dirty rows are saved once they hold this much, and always before their unit ends.
@@ -131,6 +130,9 @@ impl Unit {
             lock(&table.tally).check_limit(is_whole.then_some(counts.rows_read))?;
             self.load.prepare()?;
             table.check_running()?;
+            if table.is_in_lot {
+                return self.save_dirty(account);
+            }
             lock(&table.run.state).prepare_unit(&self.key, counts, &account.unsaved, self.load.receipt().as_deref())
         };
         if let Err(error) = moved.and_then(|()| prepare(account)) {
@@ -141,6 +143,6 @@ impl Unit {
         // If this fails, only the target knows what happened. The unit stays prepared, and the next attempt asks.
         self.load.publish()?;
         lock(&table.tally).counts += account.counts;
-        lock(&table.run.state).settle_unit(&self.key, true)
+        if table.is_in_lot { Ok(()) } else { lock(&table.run.state).publish_units([&self.key]) }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use cofferdam_core::{Batch, Rejection, Result, Unreadable};
+use cofferdam_core::{Batch, Rejection, Result, Unreadable, lock};
 
 use super::apply::{Applier, Piece};
 use super::order::{Entry, Ticket};
 use super::tally::{ChunkCounts, Delivery, NodeCounts, SourceRows, dirty_rows};
 use super::unit::Unit;
-use crate::host::lock;
 use crate::state::{DirtyRow, Evidence};
 
 /// Takes chunks of `unit` until there are none left.

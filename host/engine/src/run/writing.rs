@@ -1,44 +1,65 @@
-//! Writes one planned target, from its splits to its last unit.
+//! The steps that write one planned target, from its splits to its last unit.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cofferdam_core::{Error, ErrorKind, Result, Sink};
+use cofferdam_core::{Error, ErrorKind, Result, Sink, lock};
 
 use super::spread::Handover;
 use super::table::Table;
 use super::tally::Tally;
-use super::{Purpose, Run, TargetRecord, Task};
+use super::{Counts, Purpose, Run, TargetRecord, Task};
 use crate::Pipeline;
-use crate::host::{Level, lock};
+use crate::host::Level;
 use crate::job::DirtyLimit;
 
-/// Cuts the source into splits, and removes what earlier attempts left, unless they published some of it.
-pub(super) fn survey(run: &Run, name: &str, pipeline: &Pipeline, record: &mut TargetRecord) -> Result<()> {
-    if record.published.is_empty() {
-        record.splits = pipeline.chain.source.splits()?;
-        pipeline.sink.clear(&run.load_id(name))?;
+/// What is known of a target, whichever step it has reached.
+pub(super) struct Entry {
+    pub name: String,
+    pub label: String,
+    pub record: TargetRecord,
+    pub counts: Counts,
+}
+
+/// A target whose workers have ended.
+pub(super) struct Moved {
+    pub table: Arc<Table>,
+    pub outcome: Result<()>,
+}
+
+impl Entry {
+    fn is_resumed(&self) -> bool {
+        !self.record.published.is_empty()
     }
-    Ok(())
+
+    /// Cuts the source into splits, and removes what earlier attempts left, unless they published some of it.
+    pub fn survey(&mut self, run: &Run, pipeline: Pipeline) -> Result<Pipeline> {
+        if !self.is_resumed() {
+            self.record.splits = pipeline.chain.source.splits()?;
+            if !run.is_new {
+                pipeline.sink.clear(&run.load_id(&self.name))?;
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Its plan must be on record.
+    pub fn start(&self, run: &Run, mut pipeline: Pipeline) -> Result<Pipeline> {
+        pipeline.sink.start(&run.load_id(&self.name), self.is_resumed()).map(|()| pipeline)
+    }
 }
 
 impl Task<'_> {
-    /// Writes a surveyed target, and gives its sink, which has yet to be cleared. `account` is
-    /// called once the workers have ended, whatever the outcome.
-    pub(super) fn write(
+    /// A target that is one of a lot has one worker, and so one of the connections that share the source's snapshot.
+    pub(super) fn move_rows(
         &self,
         run: &Arc<Run>,
-        name: &str,
-        mut pipeline: Pipeline,
-        record: &TargetRecord,
-        workers: usize,
-        account: impl FnOnce(&Table),
-    ) -> Result<Box<dyn Sink>> {
+        entry: &mut Entry,
+        pipeline: Pipeline,
+        is_in_lot: bool,
+    ) -> Result<Moved> {
         let Task { job, progress, purpose, .. } = self;
-        let (load_id, is_resumed) = (run.load_id(name), !record.published.is_empty());
-        lock(&run.state).start_target(&run.id, name, record)?;
-        pipeline.sink.start(&load_id, is_resumed)?;
-
+        let (is_resumed, Entry { name, record, .. }) = (entry.is_resumed(), &*entry);
         let is_apart = pipeline.sink.takes_many_units()
             && self.store().is_some()
             && record.splits.len() > 1
@@ -66,21 +87,25 @@ impl Task<'_> {
             _ => DirtyLimit::Percent(100.0),
         };
         let tally = Tally::new(record.counts(), pipeline.chain.stages.len(), limit);
-        let table = Table::new(run, job, pipeline, name, tally);
+        let table = Arc::new(Table { is_in_lot, ..Table::new(run, job, pipeline, name, tally) });
 
         let written = match is_apart {
             true => table.write_apart(left.into(), self),
             false if is_resumed => Ok(()),
-            false => table.write_whole(left.into_iter().map(|(_, split)| split).collect(), workers, self),
+            false => table.write_whole(left.into_iter().map(|(_, split)| split).collect(), self),
         };
-        account(&table);
+        table.pipeline.chain.stages.iter().for_each(|stage| stage.node.release());
         table.pipeline.chain.source.remark().iter().for_each(|remark| run.log.write(Level::Warn, remark));
-        let checked = written.and_then(|()| {
-            let tally = lock(&table.tally);
-            tally.check_limit(Some(tally.counts.rows_read))
-        });
+        entry.counts = lock(&table.tally).counts;
+        let outcome = written.and_then(|()| lock(&table.tally).check_limit(Some(entry.counts.rows_read)));
+        Ok(Moved { table, outcome })
+    }
+
+    /// Gives the target's sink, which has yet to be cleared.
+    pub(super) fn complete(&self, Moved { table, outcome }: Moved) -> Result<Box<dyn Sink>> {
         let sink = &*table.pipeline.sink;
-        checked.and_then(|()| sink.complete(&load_id)).map_err(|error| self.give_up(run, name, sink, error))?;
+        let completed = outcome.and_then(|()| sink.complete(&table.load_id));
+        completed.map_err(|error| self.give_up(&table.run, &table.key.target, sink, error))?;
         Ok(Arc::into_inner(table).expect("every worker has ended").pipeline.sink)
     }
 

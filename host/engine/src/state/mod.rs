@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Result, lock};
 use database::{Answer, Database};
 pub use dirty::{DirtyRow, Evidence};
 pub(crate) use dirty::{REPLAYABLE, UnitKey};
@@ -158,7 +158,7 @@ impl State {
     }
 
     fn read<T>(&self, work: impl FnOnce(&mut Database) -> Answer<T>) -> Result<T> {
-        work(&mut crate::lock(&self.database)).context(|| format!("cannot use the run state in {}", self.place()))
+        work(&mut lock(&self.database)).context(|| format!("cannot use the run state in {}", self.place()))
     }
 
     /// For a change whose loss in a power cut is no worse than a kill just before it.

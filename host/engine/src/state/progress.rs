@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cofferdam_core::{Result, Split};
 
-use super::database::params;
+use super::database::{Answer, Database, params};
 use super::dirty::{UnitKey, insert_dirty};
 use super::{DirtyRow, State, from_json, to_json};
 use crate::Counts;
@@ -29,6 +29,30 @@ impl TargetRecord {
 
 const THE_UNIT: &str = "run = $1 AND target = $2 AND unit = $3";
 
+/// What is known of its units that were not published is forgotten, since they are about to be read
+/// again. So are the cursors that it ignores: whoever goes on with the run must read all rows too.
+fn start_target(database: &mut Database, run: &str, name: &str, record: &TargetRecord) -> Answer<()> {
+    database.execute(
+        "INSERT INTO targets VALUES ($1, $2, $3, $4, $5) ON CONFLICT (run, name) DO UPDATE SET splits = $3, cursors = $4, complete = $5",
+        params![run, name, to_json(&record.splits), to_json(&record.cursors), record.complete],
+    )?;
+    for cursor in &record.ignored_cursors {
+        let forget = "DELETE FROM cursors WHERE job = (SELECT job FROM runs WHERE id = $1) AND name = $2";
+        database.execute(forget, params![run, cursor])?;
+    }
+    [
+        "DELETE FROM units WHERE run = $1 AND target = $2 AND NOT published",
+        "DELETE FROM dirty_rows WHERE run = $1 AND target = $2 AND unit NOT IN (SELECT unit FROM units WHERE run = $1 AND target = $2)",
+    ]
+    .into_iter()
+    .try_for_each(|forget| database.execute(forget, params![run, name]))
+}
+
+fn insert_unit(database: &mut Database, key: &UnitKey, counts: &Counts, receipt: Option<&str>) -> Answer<()> {
+    let insert = "INSERT INTO units VALUES ($1, $2, $3, $4, FALSE, $5)";
+    database.execute(insert, params![&key.run, &key.target, key.unit, to_json(counts), receipt])
+}
+
 impl State {
     /// What a run has done, by the name of the target.
     pub(crate) fn targets(&mut self, run: &str) -> Result<BTreeMap<String, TargetRecord>> {
@@ -51,25 +75,14 @@ impl State {
         })
     }
 
-    /// Records a target's plan. What is known of its units that were not published is forgotten,
-    /// since they are about to be read again. So are the cursors that it ignores: whoever goes on
-    /// with the run must read all rows too.
-    pub(crate) fn start_target(&mut self, run: &str, name: &str, record: &TargetRecord) -> Result<()> {
+    /// Records the plans of some targets, each with its name.
+    pub(crate) fn start_targets<'a>(
+        &mut self,
+        run: &str,
+        targets: impl IntoIterator<Item = (&'a str, &'a TargetRecord)>,
+    ) -> Result<()> {
         self.note(|database| {
-            database.execute(
-                "INSERT INTO targets VALUES ($1, $2, $3, $4, $5) ON CONFLICT (run, name) DO UPDATE SET splits = $3, cursors = $4, complete = $5",
-                params![run, name, to_json(&record.splits), to_json(&record.cursors), record.complete],
-            )?;
-            for cursor in &record.ignored_cursors {
-                let forget = "DELETE FROM cursors WHERE job = (SELECT job FROM runs WHERE id = $1) AND name = $2";
-                database.execute(forget, params![run, cursor])?;
-            }
-            [
-                "DELETE FROM units WHERE run = $1 AND target = $2 AND NOT published",
-                "DELETE FROM dirty_rows WHERE run = $1 AND target = $2 AND unit NOT IN (SELECT unit FROM units WHERE run = $1 AND target = $2)",
-            ]
-            .into_iter()
-            .try_for_each(|forget| database.execute(forget, params![run, name]))
+            targets.into_iter().try_for_each(|(name, record)| start_target(database, run, name, record))
         })
     }
 
@@ -81,12 +94,23 @@ impl State {
         dirty: &[DirtyRow],
         receipt: Option<&str>,
     ) -> Result<()> {
-        let prepare = |database: &mut super::Database| {
+        let prepare = |database: &mut Database| {
             insert_dirty(database, key, dirty)?;
-            let insert = "INSERT INTO units VALUES ($1, $2, $3, $4, FALSE, $5)";
-            database.execute(insert, params![&key.run, &key.target, key.unit, to_json(&counts), receipt])
+            insert_unit(database, key, &counts, receipt)
         };
         if dirty.is_empty() { self.read(prepare) } else { self.change(prepare) }
+    }
+
+    /// The same for units whose dirty rows are all saved.
+    pub(crate) fn prepare_units(&mut self, units: &[(UnitKey, Counts)]) -> Result<()> {
+        self.change(|database| units.iter().try_for_each(|(key, counts)| insert_unit(database, key, counts, None)))
+    }
+
+    pub(crate) fn publish_units<'a>(&mut self, keys: impl IntoIterator<Item = &'a UnitKey>) -> Result<()> {
+        let update = format!("UPDATE units SET published = TRUE WHERE {THE_UNIT}");
+        self.note(|database| {
+            keys.into_iter().try_for_each(|key| database.execute(&update, params![&key.run, &key.target, key.unit]))
+        })
     }
 
     /// For a unit that was prepared, whether it is known to be published.
@@ -103,12 +127,10 @@ impl State {
 
     /// Records the fate of a unit. One that was not published leaves nothing behind.
     pub(crate) fn settle_unit(&mut self, key: &UnitKey, published: bool) -> Result<()> {
-        let unit = params![&key.run, &key.target, key.unit];
         if published {
-            return self.note(|database| {
-                database.execute(&format!("UPDATE units SET published = TRUE WHERE {THE_UNIT}"), unit)
-            });
+            return self.publish_units([key]);
         }
+        let unit = params![&key.run, &key.target, key.unit];
         self.change(|database| {
             database.execute(&format!("DELETE FROM units WHERE {THE_UNIT}"), unit)?;
             database.execute(&format!("DELETE FROM dirty_rows WHERE {THE_UNIT}"), unit)

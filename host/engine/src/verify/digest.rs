@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex};
 use cofferdam_connectors::SinkSettings;
 use cofferdam_core::types::json_members;
 use cofferdam_core::{
-    Batch, Context, Error, Field, Incoming, Load, NativeType, Part, Result, Sink, Type, Value, Written,
+    Batch, Context, Error, Field, Incoming, Load, NativeType, Part, Result, Sink, Type, Value, Written, lock,
 };
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::sides::{Rows, Scratch, Sides};
-use crate::host::lock;
 
 /// Neither byte occurs in UTF-8.
 const AFTER_NULL: u8 = 0xFE;

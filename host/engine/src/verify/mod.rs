@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use cofferdam_connectors::{Naming, SinkSettings, SourceSettings, naming, written_files};
-use cofferdam_core::{Context, Error, Result, Sink};
+use cofferdam_core::{Context, Error, Result, Sink, lock};
 
 use self::digest::{Digester, Exempt};
 use self::sides::{Scratch, Sides};
 use crate::follow::unsteady_columns;
-use crate::host::lock;
 use crate::{Host, Job, Progress, Purpose, Values, run};
 
 #[derive(serde::Serialize)]

@@ -4,12 +4,11 @@
 //! lacks, and to an unpaid bill. So the inputs are blamed only if the endpoint goes on to answer
 //! another request of the same shape, which is a trial if no other comes first.
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use tokio::time::Instant;
 
 use super::Remote;
 use super::post::{Refusal, Request};
-use crate::lock;
 
 /// What has been seen of the requests of one shape.
 #[derive(Clone, Copy)]

@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::{Usage, lock};
+use crate::Usage;
 
 /// So many calls and tokens. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default)]

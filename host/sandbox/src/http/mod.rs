@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub(crate) use client::download;
 use cofferdam_core::types::{excerpt, no_such};
-use cofferdam_core::{Context, Result};
+use cofferdam_core::{Context, Result, lock};
 pub use cofferdam_models::http::builder as http_client;
 use cofferdam_models::http::describe;
 use futures_util::StreamExt;
@@ -21,7 +21,7 @@ use reqwest::{Method, Url};
 use tokio::sync::Semaphore;
 
 use crate::component::bindings::cofferdam::transform::http::{Header, Request, Response};
-use crate::guest::{Stopwatch, lock};
+use crate::guest::Stopwatch;
 use crate::limits::bytes;
 use crate::node::Shared;
 use crate::replies::Replies;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written};
+use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written, lock};
 
 use foldhash::fast::RandomState;
 
@@ -15,7 +15,7 @@ use super::spill::{Direct, Spill, Spilled};
 use crate::files::chores::{Chores, Deferred};
 use crate::files::output::{Outlet, Output};
 use crate::files::sink::{Encoded, Encoder};
-use crate::files::store::{Sender, lock};
+use crate::files::store::Sender;
 
 const MAX_PARTITIONS: usize = 10_000;
 /// Numbers have five digits, so that their order is that of their names.

@@ -7,11 +7,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use cofferdam_core::{Context, Result};
+use cofferdam_core::{Context, Result, lock};
 
 use super::commit::Staging;
 use crate::files::output::Outlet;
-use crate::files::store::{Sender, lock};
+use crate::files::store::Sender;
 
 const COPIED_AT_ONCE: u64 = 1 << 20;
 

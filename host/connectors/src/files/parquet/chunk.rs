@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
-use cofferdam_core::{Column, Type, view};
+use cofferdam_core::{Column, Type, lock, view};
 use parquet::basic::Encoding;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
@@ -15,7 +15,6 @@ use super::dictionary::Dictionary;
 use super::page::{Pages, definition_levels};
 use super::plain::{Kind, Values};
 use crate::Compression;
-use crate::files::store::lock;
 
 /// Small pieces are gathered into pages of this many bytes, or keys.
 const PAGE_BYTES: usize = 32 << 10;

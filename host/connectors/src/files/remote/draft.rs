@@ -3,11 +3,11 @@
 
 use std::sync::Mutex;
 
-use cofferdam_core::{Error, ErrorKind, Result};
+use cofferdam_core::{Error, ErrorKind, Result, lock};
 
 use crate::files::HIDDEN;
 use crate::files::output::{Outlet, already_exists};
-use crate::files::store::{Entry, Place, Sender, lock, split_name};
+use crate::files::store::{Entry, Place, Sender, split_name};
 
 #[derive(Clone)]
 pub(in crate::files) struct RemoteTarget {

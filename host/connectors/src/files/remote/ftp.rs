@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use suppaftp::list::ListParser;
 use suppaftp::types::FileType;
 use suppaftp::{FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, TlsStream, TransferStream};
 
 use super::Address;
-use crate::files::store::{Entry, Store, Upload, ancestors, lock};
+use crate::files::store::{Entry, Store, Upload, ancestors};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// A server may have closed a connection that was idle for longer.

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use bytes::{Bytes, BytesMut};
-use cofferdam_core::{Context, Error, Result};
+use cofferdam_core::{Context, Error, Result, lock};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use openssh_sftp_client::error::SftpErrorKind;
 use openssh_sftp_client::file::File;
@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 
 use super::Address;
 use crate::fence::{self, Access, admit};
-use crate::files::store::{Entry, Store, Upload, ancestors, fatal, lock};
+use crate::files::store::{Entry, Store, Upload, ancestors, fatal};
 
 /// The most that the library sends as one request to any server. It would send the rest of a larger
 /// one later, and some servers take writes only in order.

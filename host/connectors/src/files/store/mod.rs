@@ -5,12 +5,12 @@ mod sender;
 mod walk;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ExponentialBuilder};
 use bytes::Bytes;
-use cofferdam_core::{Error, ErrorKind, Result};
+use cofferdam_core::{Error, ErrorKind, Result, lock};
 pub(super) use sender::Sender;
 
 /// A file or folder. Its path has no `/` at the end.
@@ -208,10 +208,6 @@ pub(super) fn split_name(path: &str) -> (&str, &str) {
 /// The folders that lead to a path, the outermost first, without the `/` at their ends.
 pub(super) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.rmatch_indices('/').rev().map(|(at, _)| &path[..at]).filter(|folder| !folder.is_empty())
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The store's own error, after it has come through a library as an I/O error.

@@ -1,9 +1,9 @@
 //! The source for every text format: it samples the files, settles the columns and opens splits.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Error, ErrorKind, Field, Reader, Result, Source, Split, Type};
+use cofferdam_core::{Error, ErrorKind, Field, Reader, Result, Source, Split, Type, lock};
 use encoding_rs::Encoding;
 use indexmap::IndexMap;
 
@@ -201,7 +201,7 @@ impl Source for TextSource {
 
     fn open(&self, split: &Split) -> Result<Box<dyn Reader>> {
         let input = &self.files[split.id];
-        let sampled = self.pipes.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&split.id).map(Option::take);
+        let sampled = lock(&self.pipes).get_mut(&split.id).map(Option::take);
         let file = match sampled {
             Some(pipe) => pipe.ok_or_else(|| Error::fatal(format!("{} can be read only once", input.name))),
             None => Blocks::open(input, self.encoding).and_then(|blocks| self.syntax.start(blocks)),

@@ -4,9 +4,9 @@
 //! from what it knew. A position holds that knowledge, so nothing is missed while a job is stopped.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use cofferdam_core::{Result, TableChange};
+use cofferdam_core::{Result, TableChange, lock};
 use serde::{Deserialize, Serialize};
 
 use super::position::Lsn;
@@ -107,7 +107,7 @@ impl Surveys {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Has later surveys look for these names too.

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{ErrorKind, Result};
+use cofferdam_core::{ErrorKind, Result, lock};
 
 use super::Holder;
 use super::hand::{Bench, Hand};
 use super::lead::{Spread, find, lead};
-use crate::{Host, State, Topic, lock};
+use crate::{Host, State, Topic};
 
 /// A hand that has had no unit for this long gives up its connections, and its snapshot of the source.
 const IDLE: Duration = Duration::from_secs(5);

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 
 use super::order::{Effort, Handover, Request, Unpacked, read};
 use super::{Holder, Share, new_id};
@@ -13,7 +13,7 @@ use crate::run::table::Table;
 use crate::run::tally::Tally;
 use crate::run::{Purpose, Run, Task, Throttle};
 use crate::state::{OrderRecord, UnitKey};
-use crate::{Counts, Host, Job, Progress, State, lock};
+use crate::{Counts, Host, Job, Progress, State};
 
 /// What the hands of one worker have in common for one handover.
 pub(super) struct Bench {
@@ -99,10 +99,11 @@ fn plan(bench: &Bench, task: &Task<'_>, state: &State) -> Result<Arc<Table>> {
         progress: bench.progress.clone(),
         throttle: job.settings.throttle.as_ref().map(|rates| Throttle::new(rates).shared(state, &bench.order)),
         is_spread: true,
+        is_new: false,
         log: task.log.clone(),
     });
     let mut pipeline = Attempts::new(task).plan_one(&handover.target, &mut state.clone())?;
     pipeline.sink.start(&run.load_id(&handover.target), true)?;
     let tally = Tally::new(Counts::default(), 0, Default::default());
-    Ok(Table::new(&run, job, pipeline, &handover.target, tally))
+    Ok(Table::new(&run, job, pipeline, &handover.target, tally).into())
 }

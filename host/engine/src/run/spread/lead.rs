@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use cofferdam_core::{Error, Result};
+use cofferdam_core::{Error, Result, lock};
 use serde::{Deserialize, Serialize};
 
 use super::order::{self, Effort, Handover, Request, Unpacked, read};
 use super::{Holder, Share};
 use crate::run::{Purpose, Task, with_retries};
 use crate::state::{OrderRecord, to_json};
-use crate::{Host, Job, Report, State, Status, lock};
+use crate::{Host, Job, Report, State, Status};
 
 /// Units for the hands, which know them by their position.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]

@@ -23,8 +23,10 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// How many fields a record may have. Those past the names must be empty.
     pub widths: RangeInclusive<usize>,
-    /// The header as it stood, if that alone settled the rest.
+    /// The header as it stood, if there is one.
     line: Option<Vec<u8>>,
+    /// Whether that line alone settled the rest.
+    is_settled: bool,
 }
 
 impl Header {
@@ -35,7 +37,7 @@ impl Header {
         let head = blocks.peek(HEAD_BYTES, |bytes, _| {
             memchr::memrchr2(b'\n', b'\r', lines::settled(bytes)).map_or(0, |end| end + 1)
         })?;
-        if let Some(known) = known
+        if let Some(known) = known.filter(|known| known.is_settled)
             && let Some(line) = known.line.as_ref().filter(|line| announced.is_none() && starts_with_line(head, line))
         {
             let length = past_line_break(head, line.len());
@@ -63,7 +65,13 @@ impl Header {
                     fault(open.start, "a quote is never closed").help("if quotes are plain text, set `quote: none`")
                 );
             }
-            return Ok(Arc::new(Self { dialect: reading.dialect, names: Vec::new(), widths: 0..=0, line: None }));
+            return Ok(Arc::new(Self {
+                dialect: reading.dialect,
+                names: Vec::new(),
+                widths: 0..=0,
+                line: None,
+                is_settled: false,
+            }));
         };
         if options.header
             && options.skip_rows.is_none()
@@ -85,7 +93,13 @@ impl Header {
         if !options.header {
             let width = first.fields.len();
             let names = distinct(vec![String::new(); width]);
-            return Ok(Arc::new(Self { dialect: reading.dialect, names, widths: width..=width, line: None }));
+            return Ok(Arc::new(Self {
+                dialect: reading.dialect,
+                names,
+                widths: width..=width,
+                line: None,
+                is_settled: false,
+            }));
         }
         text.check(&first.bytes).map_err(|reason| fault(first.bytes.start, &reason))?;
         if reading.index.is_misquoted(first) {
@@ -108,6 +122,11 @@ impl Header {
         let length = past_line_break(head, first.bytes.end as usize);
         blocks.skip(length);
         Ok(Arc::new(header))
+    }
+
+    /// The line that would show where a second file was joined on. A single name may well be a value too.
+    pub fn telltale(&self) -> Option<&[u8]> {
+        self.line.as_deref().filter(|_| self.names.len() > 1)
     }
 }
 
@@ -267,12 +286,13 @@ impl<'a> Reading<'a> {
             let name = self.index.value(&field, self.text, &mut scratch);
             if field.quoted { name } else { name.trim_start_matches('\u{feff}').trim() }.to_owned()
         };
-        let settled = self.reach(first) == width && rows.first().is_some_and(|row| row.fields.len() == width);
+        let is_settled = self.reach(first) == width && rows.first().is_some_and(|row| row.fields.len() == width);
         Header {
             dialect: self.dialect,
             names: distinct(first.fields.clone().take(columns).map(name).collect()),
             widths: columns..=padded.unwrap_or(width),
-            line: settled.then(|| self.text.as_bytes()[..first.bytes.end as usize].to_vec()),
+            line: Some(self.text.as_bytes()[..first.bytes.end as usize].to_vec()),
+            is_settled,
         }
     }
 }

@@ -14,6 +14,8 @@ use crate::files::text::column::{Cells, TextColumn};
 use crate::files::text::guess::Guess;
 use crate::files::text::source::{Guesses, Sample, Table, TextFile};
 
+const JOINED: &str = "the row repeats the header, as where files were joined; read those by a glob, or remove the line";
+
 pub(super) struct CsvFile {
     pub blocks: Blocks,
     pub header: Arc<Header>,
@@ -142,7 +144,7 @@ impl<'a> Grid<'a> {
         let index = Index::new(&text.text, header.dialect);
         let (mut rows, mut records) =
             (Vec::with_capacity(index.most_records()), Records::with_capacity(index.most_records()));
-        let columns = header.names.len();
+        let (columns, telltale) = (header.names.len(), header.telltale());
         for record in index.records(*header.widths.end()) {
             let fits = header.widths.contains(&record.fields.len());
             // A row of NULLs is written as delimiters alone or, in a table of one column, as an empty line.
@@ -153,8 +155,12 @@ impl<'a> Grid<'a> {
                 continue;
             }
             let sound = record.fields.len() == columns && !index.is_misquoted(&record);
-            let outcome =
-                text.check(&record.bytes).and_then(|()| if sound { Ok(()) } else { examine(&index, &record, header) });
+            let line = &text.text.as_bytes()[record.bytes.start as usize..record.bytes.end as usize];
+            let outcome = text.check(&record.bytes).and_then(|()| match sound {
+                _ if telltale.is_some_and(|header| repeats(line, header)) => Err(JOINED.into()),
+                true => Ok(()),
+                false => examine(&index, &record, header),
+            });
             if outcome.is_ok() {
                 rows.push(record.fields.start as u32);
             }
@@ -192,6 +198,12 @@ impl<'a> Grid<'a> {
     fn value<'b>(&'b self, field: usize, holds_empty: bool, scratch: &'b mut String) -> Option<&'b str> {
         Some(self.index.value(&self.unless_null(self.index.field(field), holds_empty)?, self.text, scratch))
     }
+}
+
+/// The second file may have brought its byte order mark along.
+#[inline(always)]
+fn repeats(line: &[u8], header: &[u8]) -> bool {
+    line.len().wrapping_sub(header.len()) <= 3 && line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line) == header
 }
 
 /// Accepts a record that is unusual only in ending with delimiters.
