@@ -5,12 +5,12 @@ mod batch;
 mod cast;
 mod changes;
 mod error;
-mod locking;
 mod log;
 mod sink;
 mod source;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 pub use arrays::{arrow_type, to_arrow, view};
 pub use arrow_array::ArrayRef;
@@ -20,7 +20,7 @@ pub use changes::{Alteration, ByPart, Changes, Follower, Operation};
 pub use cofferdam_types as types;
 pub use cofferdam_types::{Builder, Column, Field, Rejection, Type, Unit, Value};
 pub use error::{Context, Error, ErrorKind, Result};
-pub use locking::lock;
 pub use log::{ChangeLog, Event, Image, Images, LogReader, Position, RowFormat, TableChange, Wanted};
 pub use sink::{Incoming, Load, Lot, Part, SHARED_DIGITS, Sink, Written};
 pub use source::{Chunk, Decoded, MAX_ROW_BYTES, NativeType, Origin, Reader, Source, Split, Unreadable, shaped};
+pub use threads::{STACK_BYTES, lock, side_by_side};

@@ -26,7 +26,7 @@ impl Connector for Files {
     }
 
     fn sources(&self, run: &Connectors, settings: &SourceSettings, sink: &SinkSettings) -> Result<Vec<SourceTable>> {
-        let source = sources(run, settings)?.open(settings, sink, &run.base)?;
+        let source = sources(run, settings)?.open(settings, sink, &run.base, run.workers)?;
         Ok(vec![SourceTable { origin: Origin::default(), source }])
     }
 

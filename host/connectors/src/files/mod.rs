@@ -55,7 +55,13 @@ impl Sources {
         }
     }
 
-    pub fn open(&self, settings: &SourceSettings, sink: &SinkSettings, base: &Path) -> Result<Box<dyn Source>> {
+    pub fn open(
+        &self,
+        settings: &SourceSettings,
+        sink: &SinkSettings,
+        base: &Path,
+        workers: usize,
+    ) -> Result<Box<dyn Source>> {
         for url in braces::expand(&settings.url, base)? {
             let under = (settings.recursive == Some(true)).then(|| input::under(&url));
             under.iter().chain([&url]).try_for_each(|url| refuse_own_output(url, sink, base))?;
@@ -73,7 +79,7 @@ impl Sources {
         }
         let settings = &SourceSettings { recursive: None, ..settings.clone() };
         match format {
-            Format::Parquet => parquet::source(settings, files),
+            Format::Parquet => parquet::source(settings, files, workers),
             text => text::source(settings, text, files),
         }
     }

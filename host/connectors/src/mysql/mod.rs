@@ -133,7 +133,7 @@ impl Server for Mysql {
     }
 
     fn snapshot(&self, count: usize, tables: &[TableName]) -> Result<(Vec<Box<dyn Session>>, bool)> {
-        let mut sessions = (0..count).map(|_| self.connect()).collect::<Result<Vec<_>>>()?;
+        let mut sessions = self.connect_many(count)?;
         let lock = if count > 1 && !tables.is_empty() { self.lock(tables)? } else { None };
         let begin =
             "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";

@@ -98,7 +98,7 @@ impl Server for Postgres {
     }
 
     fn snapshot(&self, count: usize, _tables: &[TableName]) -> Result<(Vec<Box<dyn Session>>, bool)> {
-        let mut sessions = (0..count).map(|_| self.connect()).collect::<Result<Vec<_>>>()?;
+        let mut sessions = self.connect_many(count)?;
         let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
         if let Some((first, others)) = sessions.split_first_mut() {
             let name = catalog::value(first.query(&format!("{begin}; SELECT pg_export_snapshot()"))?)?;

@@ -1,6 +1,6 @@
 //! What a database server's driver provides. All else about SQL sources and sinks is shared.
 
-use cofferdam_core::{Batch, ChangeLog, Error, Field, NativeType, Rejection, Result, Value};
+use cofferdam_core::{Batch, ChangeLog, Error, Field, NativeType, Rejection, Result, Value, side_by_side};
 
 use crate::{Mode, SourceSettings};
 
@@ -20,6 +20,11 @@ pub(crate) trait Server: Send + Sync {
     /// A session in UTC and UTF-8, in which a backslash in a string is plain text, bad values are
     /// errors, and no timeout ends a slow read or an idle transaction.
     fn connect(&self) -> Result<Box<dyn Session>>;
+
+    /// Each login takes several round trips, so they are made side by side.
+    fn connect_many(&self, count: usize) -> Result<Vec<Box<dyn Session>>> {
+        side_by_side(0..count, count, |_| self.connect()).into_iter().collect()
+    }
 
     /// `count` read-only sessions within a transaction. The flag says that they all see one snapshot
     /// of `tables`, which are those that they will read, and none for a query.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cofferdam_core::{Alteration, ByPart, Context, Error, Field, Follower, Incoming, Load, Lot, Result, Sink, Type};
 use rusqlite::{Connection, OpenFlags};
@@ -29,6 +30,8 @@ struct SqliteSink {
     /// It has no trigger and no foreign key.
     stands_alone: bool,
     lot: Option<Arc<SqliteLot>>,
+    /// Whichever sink of the file is cleared next clears this one too.
+    is_retired: AtomicBool,
 }
 
 pub(crate) fn sink(settings: &SinkSettings, path: &Path) -> Result<Box<dyn Sink>> {
@@ -60,8 +63,8 @@ fn as_field(column: &TableColumn, free: &Type) -> Field {
 
 impl SqliteSink {
     fn new(path: &Path, table: String, mode: Mode, key: Option<Vec<String>>) -> Self {
-        let (planned, planned_key, stands_alone, lot) = Default::default();
-        Self { database: Database::at(path), table, mode, key, planned, planned_key, stands_alone, lot }
+        let (planned, planned_key, stands_alone, lot, is_retired) = Default::default();
+        Self { database: Database::at(path), table, mode, key, planned, planned_key, stands_alone, lot, is_retired }
     }
 
     /// Emptying a table must not cascade into others, so an overwrite checks foreign keys at its end.
@@ -230,12 +233,16 @@ impl Sink for SqliteSink {
     }
 
     fn retire(&self, run: &str) {
+        self.is_retired.store(true, Relaxed);
         self.database.retired().push(run.to_owned());
     }
 
     fn clear(&self, run: &str) -> Result<()> {
-        self.retire(run);
-        let runs = std::mem::take(&mut *self.database.retired());
+        let mut runs = std::mem::take(&mut *self.database.retired());
+        runs.extend((!self.is_retired.swap(false, Relaxed)).then(|| run.to_owned()));
+        if runs.is_empty() {
+            return Ok(());
+        }
         self.if_existing(|connection| ledger::forget(connection, &runs)).context(|| self.cannot_write())
     }
 

@@ -36,8 +36,8 @@ struct SqliteSource {
     rows: Option<u64>,
     /// The sink writes the same file, and could not while this reads it.
     is_also_written: bool,
-    /// The connection that read the last table. A new one would read the definition of every table again.
-    idle: Arc<Mutex<Option<Connection>>>,
+    /// The connections that read the last tables. A new one would read the definition of every table again.
+    idle: Arc<Mutex<Vec<Connection>>>,
 }
 
 pub(crate) fn sources(settings: &SourceSettings, path: &Path, is_also_written: bool) -> Result<Vec<SourceTable>> {
@@ -54,6 +54,8 @@ pub(crate) fn sources(settings: &SourceSettings, path: &Path, is_also_written: b
         None => vec![settings.table.as_ref()],
     };
     let idle = Arc::default();
+    // Without a transaction each statement would lock the file and look for changes.
+    connection.execute_batch("BEGIN").map_err(unreadable)?;
     let open = |table: Option<&String>| {
         let source = source(&SourceSettings { table: table.cloned(), ..settings.clone() }, path, &connection, &tables)?;
         Ok(SourceTable {
@@ -289,11 +291,10 @@ impl Reader for Cursor {
 
 impl SqliteSource {
     fn read(&self, chunk_bytes: usize, sender: &SyncSender<Result<Option<Decoded>>>) -> rusqlite::Result<()> {
-        let idle = || lock(&self.idle);
-        let kept = idle().take();
+        let kept = lock(&self.idle).pop();
         let connection = kept.map_or_else(|| connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
         self.read_on(&connection, chunk_bytes, sender)?;
-        *idle() = Some(connection).filter(|_| !self.is_also_written);
+        lock(&self.idle).extend(Some(connection).filter(|_| !self.is_also_written));
         Ok(())
     }
 

@@ -1,10 +1,10 @@
 //! Applies the events that have come: in parallel through the chains, and in order to each target.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use cofferdam_core::{Error, ErrorKind, Event, Position, Result, RowFormat, lock};
+use cofferdam_core::{Error, ErrorKind, Event, Position, Result, RowFormat, side_by_side};
 use indexmap::IndexMap;
 
 use super::dirty::Settlement;
@@ -30,21 +30,6 @@ struct Gathered {
     position: Option<Position>,
     /// When those that had rows were committed.
     commits: Vec<SystemTime>,
-}
-
-/// Gives the results in the order of `items`. One item needs no thread.
-fn in_parallel<T: Send, R: Send>(items: Vec<T>, threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    let (threads, items) = (threads.min(items.len()), Mutex::new(items.into_iter().enumerate()));
-    let next = || lock(&items).next();
-    let work_on = || std::iter::from_fn(next).map(|(at, item)| (at, work(item))).collect::<Vec<_>>();
-    let mut done = std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work_on).ok();
-        let others: Vec<_> = (1..threads).filter_map(spawn).collect();
-        let own = work_on();
-        others.into_iter().flat_map(|other| other.join().expect("a worker crashed")).chain(own).collect::<Vec<_>>()
-    });
-    done.sort_by_key(|(at, _)| *at);
-    done.into_iter().map(|(_, result)| result).collect()
 }
 
 impl Stream<'_> {
@@ -171,7 +156,7 @@ impl Stream<'_> {
             (at, course.translate(segment, only_removes, room))
         };
         let mut parts: IndexMap<usize, Result<Vec<Translated>>> = IndexMap::new();
-        for (at, part) in in_parallel(work.collect(), workers, translate) {
+        for (at, part) in side_by_side(Vec::from_iter(work), workers, translate) {
             let so_far = parts.entry(at).or_insert(Ok(Vec::new()));
             match (so_far.as_mut(), part) {
                 (Ok(so_far), Ok(part)) => so_far.push(part),
@@ -197,7 +182,7 @@ impl Stream<'_> {
             (at, parts.and_then(|mut parts| Ok((table.write(&mut parts, is_too_many)?, parts))))
         };
         // Writers mostly wait for their server.
-        let mut written = in_parallel(work.collect(), workers * 2, write);
+        let mut written = side_by_side(Vec::from_iter(work), workers * 2, write);
         written.sort_by_key(|(_, outcome)| !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Passing));
         for (at, outcome) in written {
             match outcome {

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
 use super::{Job, JobFile};
+use crate::State;
 
 /// What is given to a run besides its job file.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -46,12 +47,12 @@ impl Given {
 impl JobFile {
     /// Like [`JobFile::parse`], but if that resumes the job's unfinished run, with what that began with.
     pub fn parse_to_resume(&self, given: &Given) -> Result<Job> {
-        let last =
-            self.store().existing()?.map(|mut state| state.unfinished(&self.name()?, "load")).transpose()?.flatten();
+        let mut state = self.store().existing()?;
+        let last = state.as_mut().map(|state| state.unfinished(&self.name()?, "load")).transpose()?.flatten();
         let resumed = last.and_then(|last| {
             self.parse(&last.given.overlaid(given)).ok().filter(|job| job.fingerprint == last.fingerprint)
         });
-        resumed.map_or_else(|| self.parse_as_followed(given), Ok)
+        resumed.map_or_else(|| self.parse_by_history(state, given), Ok)
     }
 
     /// What the job's unfinished run was given, if that run has committed rows, can still be resumed, and so must end
@@ -67,7 +68,10 @@ impl JobFile {
 
     /// Like [`JobFile::parse`], but a job that follows its source keeps the parameters and date that it had.
     pub fn parse_as_followed(&self, given: &Given) -> Result<Job> {
-        let state = self.store().existing()?;
+        self.parse_by_history(self.store().existing()?, given)
+    }
+
+    fn parse_by_history(&self, state: Option<State>, given: &Given) -> Result<Job> {
         let last = state.map(|mut state| state.runs(&self.name()?, Some("follow"), 1)).transpose()?.unwrap_or_default();
         let kept = last.first().and_then(|last| self.parse(&last.given.overlaid(given)).ok());
         kept.filter(|job| job.settings.follows()).map_or_else(|| self.parse(given), Ok)

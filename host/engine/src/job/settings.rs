@@ -1,6 +1,7 @@
 //! The top level of a job file. The comments here are the user's reference.
 
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use cofferdam_connectors::{SinkSettings, SourceSettings};
@@ -105,7 +106,9 @@ impl JobSettings {
     pub fn workers(&self) -> usize {
         // Each worker is a thread, with an instance of every node.
         const MOST: usize = 1024;
-        self.concurrency.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get).min(MOST)
+        // Asking reads several files, and a run asks for each of its tables.
+        static CORES: LazyLock<Option<NonZeroUsize>> = LazyLock::new(|| std::thread::available_parallelism().ok());
+        self.concurrency.or(*CORES).map_or(1, NonZeroUsize::get).min(MOST)
     }
 
     pub(crate) fn memory(&self) -> usize {

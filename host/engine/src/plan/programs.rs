@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cofferdam_connectors::fence::{Access, admit};
-use cofferdam_core::{Error, Field, Origin, Result, lock};
+use cofferdam_core::{Error, Field, Origin, Result, lock, side_by_side};
 use cofferdam_sandbox::{Limits, Program, ProgramKind, digest, private_folder};
 use serde_json::json;
 
@@ -78,11 +78,7 @@ impl<'a> Programs<'a> {
         let host = self.host;
         let missing: BTreeMap<_, _> = wanted.filter(|(name, _)| !lock(&host.programs).contains_key(*name)).collect();
         // What fails here is tried again when its node is planned, and is then told with its place.
-        std::thread::scope(|scope| {
-            for built_in in missing {
-                let _ = std::thread::Builder::new().spawn_scoped(scope, move || load_built_in(host, built_in));
-            }
-        });
+        side_by_side(missing, usize::MAX, |built_in| load_built_in(host, built_in));
     }
 
     /// `keys` are the columns of the source's key that the node's `columns` does not name.

@@ -1,11 +1,11 @@
 //! Writes small targets side by side, and publishes them together. Each commit waits for a disk,
 //! which takes longer than all else that a small table needs.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
-use cofferdam_core::{Lot, Result, Split, lock};
+use cofferdam_core::{Lot, Result, Split, lock, side_by_side};
 
 use super::sequence::{GATHERING, Sequence, Turn};
 use super::writing::Moved;
@@ -47,9 +47,9 @@ impl Sequence<'_> {
         lock(&run.state).start_targets(&run.id, turns.iter().map(|turn| (&*turn.entry.name, &turn.entry.record)))?;
         while !turns.is_empty() {
             let mut started =
-                self.side_by_side(&mut turns, |turn| turn.then(|entry, pipeline| entry.start(run, pipeline)));
+                self.for_a_while(&mut turns, |turn| turn.then(|entry, pipeline| entry.start(run, pipeline)));
             while !started.is_empty() {
-                let mut moved = self.side_by_side(&mut started, |turn| self.move_rows(turn, true));
+                let mut moved = self.for_a_while(&mut started, |turn| self.move_rows(turn, true));
                 self.publish(&*lot, moved.make_contiguous())?;
                 self.take(moved.into_iter().map(|turn| turn.then(|_, moved| self.task.complete(moved))).collect())?;
             }
@@ -58,21 +58,10 @@ impl Sequence<'_> {
     }
 
     /// Takes `step` with the first of `turns`, and with as many more as there is time for.
-    fn side_by_side<T: Send, U: Send>(&self, turns: &mut VecDeque<T>, step: impl Fn(T) -> U + Sync) -> VecDeque<U> {
+    fn for_a_while<T: Send, U: Send>(&self, turns: &mut VecDeque<T>, step: impl Fn(T) -> U + Sync) -> VecDeque<U> {
         let (lanes, began) = (self.task.job.settings.workers().min(turns.len()), Instant::now());
-        let (left, done) = (Mutex::new(std::iter::from_fn(|| turns.pop_front()).enumerate()), Mutex::default());
-        let next = || lock(&left).next();
-        let lane = || {
-            while let Some((place, turn)) = next() {
-                let stepped = step(turn);
-                BTreeMap::insert(&mut lock(&done), place, stepped);
-                if began.elapsed() > GATHERING || self.task.is_stopped() {
-                    break;
-                }
-            }
-        };
-        std::thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
-        std::mem::take(&mut *lock(&done)).into_values().collect()
+        let has_time = |taken: &usize| *taken == 0 || (began.elapsed() < GATHERING && !self.task.is_stopped());
+        side_by_side((0..).take_while(has_time).map_while(|_| turns.pop_front()), lanes, step).into()
     }
 
     /// Does for all the targets whose rows went well what a unit does for itself.

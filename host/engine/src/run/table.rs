@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cofferdam_core::{Context, Error, Result, Split, lock};
+use cofferdam_core::{Context, Error, Result, STACK_BYTES, Split, lock};
 
 use super::apply::Applier;
 use super::tally::Tally;
@@ -126,8 +126,7 @@ impl Table {
                     result.unwrap_or_else(|_| Err(Error::fatal("a worker crashed, which is a fault in cofferdam"))),
                 );
             };
-            // The stack grows with the number of nodes.
-            let thread = std::thread::Builder::new().name("worker".into()).stack_size(8 << 20);
+            let thread = std::thread::Builder::new().name("worker".into()).stack_size(STACK_BYTES);
             thread.spawn(work).map(drop).context(|| "cannot start a worker")
         };
         let (mut running, mut spare) = (*threads.start(), threads.end() - threads.start());

@@ -53,6 +53,11 @@ fn insert_unit(database: &mut Database, key: &UnitKey, counts: &Counts, receipt:
     database.execute(insert, params![&key.run, &key.target, key.unit, to_json(counts), receipt])
 }
 
+pub(super) fn forget_progress(database: &mut Database, run: &str) -> Answer<()> {
+    database.execute("DELETE FROM units WHERE run = $1", params![run])?;
+    database.execute("DELETE FROM targets WHERE run = $1", params![run])
+}
+
 impl State {
     /// What a run has done, by the name of the target.
     pub(crate) fn targets(&mut self, run: &str) -> Result<BTreeMap<String, TargetRecord>> {

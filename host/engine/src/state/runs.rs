@@ -3,6 +3,7 @@
 use cofferdam_core::{Error, Result};
 
 use super::database::{Answer, Database, Param, params};
+use super::progress::forget_progress;
 use super::{State, from_json, to_json};
 use crate::{Counts, Given};
 
@@ -36,8 +37,12 @@ impl RunRecord {
     }
 
     pub fn is_unfinished(&self) -> bool {
-        !matches!(self.status.as_str(), "succeeded" | "abandoned")
+        !is_final(&self.status)
     }
+}
+
+fn is_final(status: &str) -> bool {
+    matches!(status, "succeeded" | "abandoned")
 }
 
 pub(super) fn finish(
@@ -137,7 +142,13 @@ impl State {
         self.change(|database| database.execute(insert, params![run, &job.name, kind, fingerprint, stamp, given, now]))
     }
 
+    /// How far a run got with each target is kept only while it can be resumed.
     pub(crate) fn finish(&mut self, run: &str, status: &str, counts: Counts, error: Option<&Error>) -> Result<()> {
-        self.change(|database| finish(database, run, status, counts, error))
+        self.change(|database| {
+            if is_final(status) {
+                forget_progress(database, run)?;
+            }
+            finish(database, run, status, counts, error)
+        })
     }
 }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::database::params;
 use super::dirty::{UnitKey, insert_dirty};
+use super::progress::forget_progress;
 use super::{DirtyRow, State, from_json, to_json};
 use crate::Counts;
 
@@ -118,9 +119,8 @@ impl State {
             let old = "DELETE FROM dirty_rows WHERE run = ? AND target IN (SELECT value FROM json_each(?))";
             database.execute(old, params![run, to_json(&tables)])?;
             database.execute("UPDATE dirty_rows SET run = ? WHERE run = ?", params![run, copy])?;
-            ["DELETE FROM units WHERE run = ?", "DELETE FROM targets WHERE run = ?", "DELETE FROM runs WHERE id = ?"]
-                .into_iter()
-                .try_for_each(|forget| database.execute(forget, params![copy]))
+            forget_progress(database, copy)?;
+            database.execute("DELETE FROM runs WHERE id = ?", params![copy])
         })
     }
 

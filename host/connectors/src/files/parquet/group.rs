@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cofferdam_core::side_by_side;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Compression;
@@ -58,11 +59,18 @@ impl<'a> Columns<'a> {
         Ok(Self { file, about, pages: pages.collect::<Result<Vec<_>>>()?.into(), mask })
     }
 
+    /// No row can be read before that, and some writers put a whole column in one page.
+    pub fn unpack_first_pages(&mut self, lanes: usize) -> Result<()> {
+        side_by_side(Vec::from_iter(self.pages.get_mut().iter_mut().flatten()), lanes, Unpacker::peek)
+            .into_iter()
+            .collect()
+    }
+
     /// How many rows take about `bytes`. A key of a few bits may stand for a long text.
-    pub fn rows_in(&mut self, bytes: usize) -> Result<usize> {
+    pub fn rows_in(&mut self, bytes: usize) -> usize {
         let mut total = 0_usize;
         for (column, pages) in self.about.columns().iter().zip(self.pages.get_mut()) {
-            let (mean, longest) = pages.as_mut().map_or(Ok((0, 0)), Unpacker::entry_lengths)?;
+            let (mean, longest) = pages.as_ref().map_or((0, 0), Unpacker::entry_lengths);
             let nulls = column.statistics().and_then(|statistics| statistics.null_count_opt()).unwrap_or(0);
             let present = (column.num_values() as usize).saturating_sub(nulls as usize);
             let texts =
@@ -71,7 +79,7 @@ impl<'a> Columns<'a> {
                 (column.num_values() as usize).saturating_mul(4).max(present.saturating_mul(longest / WORST_BATCH));
             total = total.saturating_add((column.uncompressed_size() as usize).max(texts).max(least));
         }
-        Ok((bytes / (total / self.num_rows().max(1)).max(1)).clamp(1, MAX_BATCH_ROWS))
+        (bytes / (total / self.num_rows().max(1)).max(1)).clamp(1, MAX_BATCH_ROWS)
     }
 
     pub fn into_batches(self, rows: usize) -> Result<ParquetRecordBatchReader> {

@@ -27,6 +27,7 @@ struct ParquetSource {
     fields: Arc<[Field]>,
     /// The columns whose type the job chose.
     chosen: Vec<String>,
+    workers: usize,
 }
 
 /// A file whose footer has been read.
@@ -41,7 +42,11 @@ struct Opened {
     int96: (Vec<usize>, ArrowReaderMetadata),
 }
 
-pub(in crate::files) fn source(settings: &SourceSettings, files: Vec<InputFile>) -> Result<Box<dyn Source>> {
+pub(in crate::files) fn source(
+    settings: &SourceSettings,
+    files: Vec<InputFile>,
+    workers: usize,
+) -> Result<Box<dyn Source>> {
     allow_only(settings, "Parquet", &["format", "types"])?;
     let first = Opened::new(&files[0]).map_err(|error| match error.kind {
         ErrorKind::Passing => error,
@@ -55,7 +60,7 @@ pub(in crate::files) fn source(settings: &SourceSettings, files: Vec<InputFile>)
         .collect();
     let fields = settings.retyped(fields)?;
     let chosen = settings.types.iter().flatten().map(|(name, _)| name.clone()).collect();
-    Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into(), chosen }))
+    Ok(Box::new(ParquetSource { files, first: first.into(), fields: fields.into(), chosen, workers }))
 }
 
 impl Opened {
@@ -163,7 +168,9 @@ impl Source for ParquetSource {
             if self.by_row_group() { split.id..split.id + 1 } else { 0..file.metadata.metadata().num_row_groups() };
         let next_row =
             file.metadata.metadata().row_groups()[..groups.start].iter().map(|group| group.num_rows() as u64).sum();
-        Ok(Box::new(GroupReader { file, fields: self.fields.clone(), positions, groups, next_row, current: None }))
+        let splits = if self.by_row_group() { file.metadata.metadata().num_row_groups() } else { self.files.len() };
+        let (fields, lanes) = (self.fields.clone(), self.workers / splits.max(1));
+        Ok(Box::new(GroupReader { file, fields, positions, groups, lanes, next_row, current: None }))
     }
 }
 
@@ -173,6 +180,8 @@ struct GroupReader {
     /// Where each of `fields` stands in the file.
     positions: Arc<[usize]>,
     groups: Range<usize>,
+    /// This split's share of the workers.
+    lanes: usize,
     next_row: u64,
     current: Option<Group>,
 }
@@ -194,7 +203,8 @@ impl GroupReader {
             Columns::open(metadata, group, mask, bytes).context(cannot_read)
         };
         let mut all = open(metadata, ProjectionMask::all())?;
-        let rows = all.rows_in(bytes).context(cannot_read)?;
+        all.unpack_first_pages(self.lanes).context(cannot_read)?;
+        let rows = all.rows_in(bytes);
         let only_int96 = ProjectionMask::roots(metadata.parquet_schema(), int96.iter().copied());
         let nanos = (!int96.is_empty()).then(|| open(in_nanos, only_int96)?.into_batches(rows).context(cannot_read));
         Ok(Group {

@@ -1,9 +1,11 @@
 //! The bytes of a Parquet file, or of the part of a remote one that is needed next.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use cofferdam_core::{Context, Error, Result};
@@ -17,27 +19,29 @@ use crate::files::store::carried;
 
 /// Most footers are within this many bytes of the end.
 const TAIL: u64 = 256 << 10;
+/// Only the headers of pages are read as a stream, and most are within this.
+const HEADER_BYTES: usize = 512;
 /// A larger row group waits in a temporary file.
 const MOST_IN_MEMORY: u64 = 256 << 20;
 
 pub(super) enum Stored {
     Path(PathBuf),
     /// The footer comes last, so a stream is kept in a nameless file first.
-    Kept(File),
+    Kept(Arc<File>),
     Remote(Object),
 }
 
 pub(super) enum Window {
-    File(File),
+    File(Arc<File>),
     /// The bytes from an offset on.
     Memory(u64, Bytes),
 }
 
-fn keep(bytes: &mut impl Read, offset: u64, name: &str) -> Result<File> {
+fn keep(bytes: &mut impl Read, offset: u64, name: &str) -> Result<Arc<File>> {
     let mut copy = || {
         let mut kept = tempfile::tempfile()?;
         kept.seek(SeekFrom::Start(offset))?;
-        io::copy(bytes, &mut kept).map(|_| kept)
+        io::copy(bytes, &mut kept).map(|_| kept.into())
     };
     copy().map_err(|error| carried(&error).unwrap_or_else(|| Error::fatal(format!("cannot read {name}: {error}"))))
 }
@@ -68,8 +72,8 @@ impl Stored {
     pub fn window(&self, range: Range<u64>, name: &str) -> Result<Window> {
         let cannot_read = || format!("cannot read {name}");
         match self {
-            Self::Path(path) => File::open(path).map(Window::File).context(cannot_read),
-            Self::Kept(file) => file.try_clone().map(Window::File).context(cannot_read),
+            Self::Path(path) => File::open(path).map(|file| Window::File(file.into())).context(cannot_read),
+            Self::Kept(file) => Ok(Window::File(file.clone())),
             Self::Remote(object) if range.start > range.end || range.end > object.entry.size => {
                 Err(Error::fatal("a row group lies outside the file").within(cannot_read()))
             }
@@ -91,15 +95,26 @@ impl Stored {
 /// The bytes of a window from `start` on, of which there must be `length`.
 fn rest(offset: u64, bytes: &Bytes, start: u64, length: usize) -> ParquetResult<Bytes> {
     let within = start.checked_sub(offset).filter(|at| at.saturating_add(length as u64) <= bytes.len() as u64);
-    within
-        .map(|at| bytes.slice(at as usize..))
-        .ok_or_else(|| ParquetError::EOF("an offset lies outside its part of the file".into()))
+    within.map(|at| bytes.slice(at as usize..)).ok_or_else(outside)
+}
+
+fn outside() -> ParquetError {
+    ParquetError::EOF("an offset lies outside its part of the file".into())
+}
+
+/// Has a position of its own, so that several threads can read one file.
+struct Cursor(Arc<File>, u64);
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|count| self.1 += *count as u64)
+    }
 }
 
 impl Length for Window {
     fn len(&self) -> u64 {
         match self {
-            Self::File(file) => Length::len(file),
+            Self::File(file) => Length::len(&**file),
             Self::Memory(offset, bytes) => offset + bytes.len() as u64,
         }
     }
@@ -110,14 +125,19 @@ impl ChunkReader for Window {
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
         Ok(match self {
-            Self::File(file) => Box::new(file.get_read(start)?),
+            Self::File(file) => Box::new(BufReader::with_capacity(HEADER_BYTES, Cursor(file.clone(), start))),
             Self::Memory(offset, bytes) => Box::new(rest(*offset, bytes, start, 0)?.reader()),
         })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
         match self {
-            Self::File(file) => file.get_bytes(start, length),
+            Self::File(_) if start.saturating_add(length as u64) > self.len() => Err(outside()),
+            Self::File(file) => {
+                let mut bytes = vec![0; length];
+                file.read_exact_at(&mut bytes, start)?;
+                Ok(bytes.into())
+            }
             Self::Memory(offset, bytes) => Ok(rest(*offset, bytes, start, length)?.slice(..length)),
         }
     }

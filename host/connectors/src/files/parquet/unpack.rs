@@ -41,19 +41,24 @@ impl Unpacker {
         Self { stored, is_snappy, column, peeked: None, huge: None }
     }
 
-    /// Before any page is read, the mean and the greatest length of the texts in the dictionary.
-    pub fn entry_lengths(&mut self) -> Result<(usize, usize)> {
-        if self.column.physical_type() != Physical::BYTE_ARRAY {
-            return Ok((0, 0));
-        }
-        self.peeked = self.get_next_page()?;
-        let Some(page @ Page::DictionaryPage { .. }) = &self.peeked else { return Ok((0, 0)) };
+    /// Unpacks the next page ahead of time.
+    pub fn peek(&mut self) -> Result<()> {
+        self.get_next_page().map(|page| self.peeked = page)
+    }
+
+    /// Once the first page is peeked at, the mean and the greatest length of the texts in the dictionary.
+    pub fn entry_lengths(&self) -> (usize, usize) {
+        let (Some(page @ Page::DictionaryPage { .. }), Physical::BYTE_ARRAY) =
+            (&self.peeked, self.column.physical_type())
+        else {
+            return (0, 0);
+        };
         let mut rest = &page.buffer()[..];
         let longest = std::iter::from_fn(|| {
             let length = length_at(rest, 0)?;
             rest.split_off(..4 + length).map(|_| length)
         });
-        Ok((page.buffer().len() / (page.num_values() as usize).max(1), longest.max().unwrap_or(0)))
+        (page.buffer().len() / (page.num_values() as usize).max(1), longest.max().unwrap_or(0))
     }
 
     fn is_cut(&self, encoding: Encoding, values: &Decoder) -> bool {

@@ -5,12 +5,13 @@ mod sender;
 mod walk;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ExponentialBuilder};
 use bytes::Bytes;
-use cofferdam_core::{Error, ErrorKind, Result, lock};
+use cofferdam_core::{Error, ErrorKind, Result};
 pub(super) use sender::Sender;
 
 /// A file or folder. Its path has no `/` at the end.
@@ -166,25 +167,10 @@ impl Place {
         items: Vec<T>,
         work: impl Fn(T) -> Result<U> + Sync,
     ) -> Result<Vec<U>> {
-        let helpers = self.store.lanes().min(items.len()).saturating_sub(1);
-        let (left, results) = (Mutex::new(Some(items.into_iter().enumerate())), Mutex::new(Vec::new()));
-        let next = || lock(&left).as_mut()?.next();
-        let lane = || {
-            while let Some((at, item)) = next() {
-                let result = work(item);
-                if result.is_err() {
-                    lock(&left).take();
-                }
-                lock(&results).push((at, result));
-            }
-        };
-        std::thread::scope(|scope| {
-            (0..helpers).for_each(|_| drop(scope.spawn(lane)));
-            lane();
-        });
-        let mut results = std::mem::take(&mut *lock(&results));
-        results.sort_by_key(|(at, _)| *at);
-        results.into_iter().map(|(_, result)| result).collect()
+        let has_failed = AtomicBool::new(false);
+        let items = items.into_iter().take_while(|_| !has_failed.load(Relaxed));
+        let work = |item| work(item).inspect_err(|_| has_failed.store(true, Relaxed));
+        cofferdam_core::side_by_side(items, self.store.lanes(), work).into_iter().collect()
     }
 }
 

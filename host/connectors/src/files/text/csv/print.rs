@@ -12,6 +12,9 @@ use crate::files::text::printed::{Filled, Printed};
 use crate::files::text::sink::{Frame, Printer};
 use crate::{Format, SinkSettings};
 
+/// A wide table is printed this many columns at a time, whose places then stay in the fastest cache.
+const BAND: usize = 20;
+
 pub(crate) struct CsvPrinter {
     delimiter: u8,
     header: bool,
@@ -95,6 +98,54 @@ impl CsvPrinter {
         }
         out.push(self.delimiter);
     }
+
+    /// Prints each cell with a delimiter after it, and calls `end_row` after each row.
+    fn print_cells(
+        &self,
+        columns: &[Column<'_>],
+        rows: usize,
+        is_alone: bool,
+        filled: Option<Filled>,
+        mut end_row: impl FnMut(&mut Vec<u8>),
+    ) -> Vec<u8> {
+        let width = columns.len();
+        let mut columns: Vec<_> = columns.iter().map(|column| self.printed(column, is_alone)).collect();
+        let mut out = Vec::with_capacity(columns.iter().map(Printed::size).sum::<usize>() + rows + 64);
+        // Any run of NULLs is the start of this, which has room for a quick copy.
+        let null = [&self.null_text[..], &[self.delimiter]].concat();
+        let nulls = null.repeat(width + 32);
+        for row in 0..rows {
+            if let Some(filled) = &filled {
+                let mut next = 0;
+                for at in filled.columns(row) {
+                    append_range(&mut out, &nulls, 0..(at - next) * null.len());
+                    let cell = columns[at].cell(row).unwrap_or_default();
+                    self.print_cell(&mut columns[at], cell, &mut out);
+                    next = at + 1;
+                }
+                append_range(&mut out, &nulls, 0..(width - next) * null.len());
+            } else {
+                for column in &mut columns {
+                    match column.cell(row) {
+                        Some(cell) => self.print_cell(column, cell, &mut out),
+                        None => append_range(&mut out, &nulls, 0..null.len()),
+                    }
+                }
+            }
+            end_row(&mut out);
+        }
+        out
+    }
+
+    /// Puts the line break in place of the last delimiter.
+    #[inline(always)]
+    fn end_row(&self, out: &mut Vec<u8>, has_cells: bool) {
+        out.truncate(out.len() - usize::from(has_cells));
+        if self.spreadsheet {
+            out.push(b'\r');
+        }
+        out.push(b'\n');
+    }
 }
 
 /// Whether a spreadsheet would work the cell out, and not just read a number from it.
@@ -127,35 +178,21 @@ impl Printer for CsvPrinter {
     }
 
     fn print(&self, _fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8> {
-        let (width, filled) = (columns.len(), Filled::of(columns, rows));
-        let mut columns: Vec<_> = columns.iter().map(|column| self.printed(column, width == 1)).collect();
-        let mut out = Vec::with_capacity(columns.iter().map(Printed::size).sum::<usize>() + rows + 64);
-        // Any run of NULLs is the start of this, which has room for a quick copy.
-        let null = [&self.null_text[..], &[self.delimiter]].concat();
-        let nulls = null.repeat(width + 32);
+        let filled = Filled::of(columns, rows);
+        if filled.is_some() || columns.len() <= 2 * BAND {
+            let end = |out: &mut Vec<u8>| self.end_row(out, !columns.is_empty());
+            return self.print_cells(columns, rows, columns.len() == 1, filled, end);
+        }
+        let print_band = |band| {
+            let mut starts = Vec::with_capacity(rows + 1);
+            starts.push(0);
+            (self.print_cells(band, rows, false, None, |out| starts.push(out.len())), starts)
+        };
+        let bands: Vec<_> = columns.chunks(BAND).map(print_band).collect();
+        let mut out = Vec::with_capacity(bands.iter().map(|(text, _)| text.len()).sum::<usize>() + rows);
         for row in 0..rows {
-            if let Some(filled) = &filled {
-                let mut next = 0;
-                for at in filled.columns(row) {
-                    append_range(&mut out, &nulls, 0..(at - next) * null.len());
-                    let cell = columns[at].cell(row).unwrap_or_default();
-                    self.print_cell(&mut columns[at], cell, &mut out);
-                    next = at + 1;
-                }
-                append_range(&mut out, &nulls, 0..(width - next) * null.len());
-            } else {
-                for column in &mut columns {
-                    match column.cell(row) {
-                        Some(cell) => self.print_cell(column, cell, &mut out),
-                        None => append_range(&mut out, &nulls, 0..null.len()),
-                    }
-                }
-            }
-            out.truncate(out.len() - usize::from(!columns.is_empty()));
-            if self.spreadsheet {
-                out.push(b'\r');
-            }
-            out.push(b'\n');
+            bands.iter().for_each(|(text, starts)| out.extend_from_slice(&text[starts[row]..starts[row + 1]]));
+            self.end_row(&mut out, true);
         }
         out
     }
