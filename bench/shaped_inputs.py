@@ -119,9 +119,9 @@ def small_files(count: int) -> str:
     def make(folder: Path) -> None:
         folder.mkdir()
         with (FOLDER / inputs.tickets()).open("rb") as lines:
-            header = lines.readline()
+            header, rows = lines.readline(), itertools.cycle(lines)
             for number in range(count):
-                (folder / f"{number:05}.csv").write_bytes(header + b"".join(itertools.islice(lines, 50)))
+                (folder / f"{number:05}.csv").write_bytes(header + b"".join(itertools.islice(rows, 50)))
 
     return made(f"files-{count}", make) + "/*.csv"
 

@@ -67,23 +67,21 @@ def partitioned(title: str, key: str) -> Callable[[int], None]:
 
 
 def growth(rounds: int) -> None:
-    wide, tickets = shaped.first(20_000, shaped.wide(60_000)), shaped.first(200_000, inputs.tickets())
+    """The smaller input of each pair is large enough to fill the queues and a row group."""
+    wide, tickets, cells = shaped.first(20_000, shaped.wide(60_000)), inputs.tickets(), shaped.large_cells(300)
     shapes = [
         ("500 columns", wide, inputs.repeated(wide, 10), "parquet"),
-        ("sparse objects", shaped.sparse(100_000), shaped.sparse(1_000_000), "parquet"),
-        ("Parquet to CSV", converted(tickets, "parquet"), converted(inputs.tickets(), "parquet"), "csv"),
-        ("number of files", shaped.small_files(1000), shaped.small_files(10_000), "parquet"),
-        ("number of 1 MB cells", shaped.large_cells(30), shaped.large_cells(300), "parquet"),
+        ("sparse objects", shaped.sparse(1_000_000), shaped.sparse(10_000_000), "parquet"),
+        ("Parquet to CSV", converted(tickets, "parquet"), converted(inputs.repeated(tickets, 10), "parquet"), "csv"),
+        ("number of files", shaped.small_files(10_000), shaped.small_files(100_000), "parquet"),
+        ("number of 1 MB cells", cells, inputs.repeated(cells, 10), "parquet"),
         ("size of those cells", shaped.large_cells(30), shaped.large_cells(30, 10_000_000), "parquet"),
     ]
-    contenders = [
-        cofferdam({"source": source, "sink": sink}, f"{what}, {times}")
-        for what, small, large, sink in shapes
-        for source, times in ((small, "once"), (large, "ten times"))
-    ]
-    race("Ten times the input", contenders, FOLDER, min(rounds, 2))
-    for each in contenders:
-        each.output.unlink()
+    for what, small, large, sink in shapes:
+        pair = [cofferdam({"source": small, "sink": sink}, "once"), cofferdam({"source": large, "sink": sink}, "ten times")]
+        race(f"Ten times the input: {what}", pair, FOLDER, min(rounds, 3))
+        for each in pair:
+            each.output.unlink()
 
 
 CASES = {

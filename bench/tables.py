@@ -78,8 +78,12 @@ def many_tables(
     peer: dict[str, list[str]],
     empty: Callable[[], object],
     query: Callable[[str], list[str]],
+    replacing: dict[str, list[str]] | None = None,
 ) -> None:
-    """`fill` makes a source of so many tables and gives its url, and `query` asks the target."""
+    """`fill` makes a source of so many tables and gives its url, and `query` asks the target.
+
+    `replacing` is the peer for a target that has the tables already.
+    """
     for count in (100, 1000):
         source, sink = {"url": fill(count), "tables": ["*"]}, {"url": target}
         commands = {
@@ -87,11 +91,11 @@ def many_tables(
             "cofferdam, with a node": job(f"{system}{count}node", source, sink, transforms=NODE),
             **peer,
         }
-        # MySQL takes so long to make and drop a table that a third contender would add a minute.
-        if system == "MySQL" and count > 100:
-            del commands["cofferdam, with a node"]
         title = f"{count:,} tables of {ROWS} rows, {system} to {system}"
         compete(title, commands, rounds if count == 100 else 1, empty, query(total(count)))
+    if replacing:
+        again = {"cofferdam": job(f"{system}again", source, {**sink, "mode": "overwrite"}), **replacing}
+        compete(f"Overwrite those 1,000 tables, {system} to {system}", again, 1, lambda: None, query(total(count)))
 
 
 def postgres_tables(rounds: int) -> None:
@@ -109,15 +113,16 @@ def postgres_tables(rounds: int) -> None:
         ask([*within("many"), "--single-transaction", f"--file={script(count)}"])
         return url("many")
 
-    dump = piped([str(Path(psql()[0]).with_name("pg_dump")), url("many")], within("copied"))
+    dumper = [str(Path(psql()[0]).with_name("pg_dump")), url("many")]
     many_tables(
         "PostgreSQL",
         rounds,
         fill,
         url("copied"),
-        {"pg_dump and psql": dump},
+        {"pg_dump and psql": piped(dumper, within("copied"))},
         lambda: anew("copied"),
         lambda sql: within("copied", sql),
+        {"pg_dump --clean and psql": piped([*dumper, "--clean"], within("copied"))},
     )
 
 
@@ -145,6 +150,7 @@ def mysql_tables(rounds: int) -> None:
         {"mysqldump and mysql": dump},
         lambda: anew("copied"),
         lambda sql: mysql(f"USE copied; {sql}"),
+        {"mysqldump and mysql": dump},
     )
 
 

@@ -186,13 +186,13 @@ fn a_run_killed_after_its_commit_is_not_repeated_unless_the_source_changed() {
     // The two files as they are between the target's commit and the record of it.
     let rewind = || {
         let state = open(".cofferdam/state.db");
-        state
-            .execute_batch(
-                "UPDATE runs SET status = 'running'; UPDATE targets SET complete = 0; UPDATE units SET published = 0",
-            )
-            .unwrap();
-        let (run, target): (String, String) =
-            state.query_row("SELECT run, target FROM units", [], |row| row.try_into()).unwrap();
+        let run: String = state.query_row("SELECT id FROM runs", [], |row| row.get(0)).unwrap();
+        let (target, counts) = ("sqlite:out.db t", "(SELECT counts FROM runs)");
+        let rewound = format!(
+            "UPDATE runs SET status = 'running'; INSERT INTO targets VALUES ('{run}', '{target}', '[]', '{{}}', 0);
+             INSERT INTO units VALUES ('{run}', '{target}', 0, {counts}, 0, NULL)"
+        );
+        state.execute_batch(&rewound).unwrap();
         let id = [&run, &format!("{run} {target}")]
             .map(|text| cofferdam_sandbox::digest(text.as_bytes())[..12].to_owned())
             .concat();

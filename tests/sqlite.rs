@@ -133,6 +133,20 @@ fn a_table_that_breaks_a_deferred_key_fails_without_those_that_share_its_commit(
 }
 
 #[test]
+fn no_file_is_left_when_every_table_fails() {
+    let project = Project::new();
+    database(
+        &project,
+        "in.db",
+        "CREATE TABLE a AS SELECT 1 AS id UNION ALL SELECT 1; CREATE TABLE b AS SELECT * FROM a",
+    );
+    project
+        .run("source: { url: 'sqlite:in.db', tables: ['*'] }\nsink: { url: 'sqlite:out.db', key: [id] }")
+        .exits(1, &["2 of 2 tables failed"]);
+    assert!(!project.path("out.db").exists());
+}
+
+#[test]
 fn a_table_can_be_rewritten_from_itself() {
     let project = Project::new();
     let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO t SELECT i, printf('%.*c', 1000, 'x') FROM n";

@@ -85,6 +85,14 @@ fn the_header_of_a_file_that_was_joined_on_is_no_row() {
 }
 
 #[test]
+fn a_row_that_spells_the_names_comes_back_from_csv() {
+    let (project, row) = (Project::new(), "{\"en\":\"en\",\"de\":\"de\"}\n");
+    copy(project.write("in.jsonl", row), "in.jsonl", "names.csv").succeeds();
+    copy(&project, "names.csv", "out.jsonl").succeeds();
+    assert_eq!(project.read("out.jsonl"), row);
+}
+
+#[test]
 fn a_spreadsheet_export_is_read_with_its_settings() {
     let project = Project::new();
     project.write("in.csv", b"Ums\xE4tze;;\r\nOrt;Tag;Betrag\r\nK\xF6ln;01.02.2024;-1,50\r\n=A1;NULL;-999\r\n;;\r\n");

@@ -73,7 +73,7 @@ fn markup_stays_text() {
 #[test]
 fn a_wide_preview_shows_the_changed_column_first_and_all_on_request() {
     let (project, names) = (Project::new(), Vec::from_iter((0..100).map(|at| format!("c{at}"))).join(","));
-    project.write("in.csv", format!("{names}\n{names}\n"));
+    project.write("in.csv", format!("{names}\nfirst-{names}\n"));
     project.write(
         "wide.yaml",
         "source: { url: in.csv }\ntransforms: [set: { c98: upper(c98) }]\nsink: { url: out.csv }\n",

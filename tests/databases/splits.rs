@@ -43,7 +43,9 @@ fn skewed_composite_and_case_blind_keys_split_evenly() {
         ] {
             database.execute(&format!("DROP TABLE IF EXISTS a; CREATE TABLE a ({columns})")).fill("a", 60_000, values);
             let project = Project::new();
-            project.run(&database.job("table: a", "table: c, mode: overwrite", "concurrency: 4")).succeeds();
+            // A run that fails at its very end keeps the record of its units.
+            let sink = "table: c, mode: overwrite, post_sql: [SELECT * FROM absent]";
+            project.run(&database.job("table: a", sink, "concurrency: 4")).exits(1, &["post_sql"]);
             assert_eq!(database.query("SELECT count(*), count(DISTINCT v) FROM c"), "60000,60000");
             let largest = crate::sqlite::query(
                 &project,

@@ -93,9 +93,13 @@ fn many_small_tables_share_a_ledger_and_outlast_a_kill() {
     source.execute(&(0..TABLES).map(create).collect::<String>());
     let all_rows: Vec<_> = (0..TABLES).map(|at| format!("SELECT id FROM t{at}")).collect();
     let count = format!("SELECT count(*), sum(id) FROM ({}) AS t", all_rows.join(" UNION ALL "));
-    for target in all() {
+    for (target, mode) in ["", "mode: overwrite"].into_iter().flat_map(|mode| all().map(move |target| (target, mode))) {
+        if !mode.is_empty() {
+            target
+                .execute(&(0..TABLES).map(|at| format!("CREATE TABLE t{at} AS SELECT 99 AS id;")).collect::<String>());
+        }
         let project = Project::new();
-        let write = |rest| project.write("job.yaml", job(&source.url(), "tables: ['*']", &target.url(), "", rest));
+        let write = |rest| project.write("job.yaml", job(&source.url(), "tables: ['*']", &target.url(), mode, rest));
         write("concurrency: 3\nthrottle: { rows: 50 }");
         let mut child = project.command(&["run", "job.yaml"]).spawn().unwrap();
         let published = || {
@@ -140,6 +144,25 @@ fn a_small_table_that_fails_midway_leaves_no_row_in_the_commit_of_the_others() {
         assert_eq!(run(1).succeeds().counts(), [481, 0, 480, 0, 1, 0]);
         assert_eq!(target.query(&format!("SELECT {}", counts.join(", "))), "80,80,80,80,80,80");
         assert_eq!(target.tables(), "t0 t1 t2 t3 t4 t5");
+    }
+}
+
+#[test]
+fn small_tables_are_each_overwritten_whole_or_not_at_all() {
+    let source = postgres();
+    source.execute("CREATE TABLE a AS SELECT 1 AS id; CREATE TABLE b AS VALUES (1), (1); CREATE TABLE c (id int)");
+    source.execute("ALTER TABLE b RENAME column1 TO id");
+    for target in all() {
+        for name in ["a", "b", "c"] {
+            target.execute(&format!("CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (7)"));
+        }
+        let (project, sums) =
+            (Project::new(), "SELECT (SELECT sum(id) FROM a), (SELECT sum(id) FROM b), (SELECT count(*) FROM c)");
+        let run = |rest| project.run(&job(&source.url(), "tables: ['*']", &target.url(), "mode: overwrite", rest));
+        run("").exits(1, &["1 of 3 tables failed", "b: "]);
+        assert_eq!(target.query(sums), "1,7,0");
+        assert_eq!(run("dirty: { limit: 1 }").succeeds().counts(), [3, 0, 2, 0, 1, 0]);
+        assert_eq!((target.query(sums), target.tables()), ("1,1,0".into(), "a b c".into()));
     }
 }
 

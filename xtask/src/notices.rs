@@ -40,21 +40,26 @@ pub fn text(opening: &str, crates: &BTreeSet<String>, features: &str, platform: 
             continue;
         }
         list += &format!("{name}: {}\n", field("license"));
+        let mut has_file = false;
         let folder = Path::new(field("manifest_path")).parent().context("a manifest has a folder")?;
         // A crate that bundles a C library keeps that library's licence one folder down.
         let inner = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
         for entry in inner.chain([folder.to_owned()]).flat_map(fs::read_dir).flatten().flatten() {
             let file = entry.file_name().to_string_lossy().to_uppercase();
+            let is_notice = ["LICENSE", "COPYING", "NOTICE"].iter().any(|start| file.starts_with(start));
+            has_file |= is_notice;
             // The Apache licence is the project's own LICENSE, and has no holder to name.
-            if ["LICENSE", "COPYING", "NOTICE"].iter().any(|start| file.starts_with(start))
-                && !file.contains("APACHE")
-                && entry.path().is_file()
-            {
+            if is_notice && !file.contains("APACHE") && entry.path().is_file() {
                 holders
                     .entry(fs::read_to_string(entry.path())?.trim().replace("\r\n", "\n"))
                     .or_default()
                     .push(name.clone());
             }
+        }
+        if !has_file {
+            let authors = package["authors"].as_array().into_iter().flatten().filter_map(serde_json::Value::as_str);
+            let credit: Vec<_> = authors.chain(package["repository"].as_str()).collect();
+            list += &format!("    Its package holds no licence file. {}\n", credit.join(", ")).replace(" \n", "\n");
         }
     }
     let notices = holders.iter().map(|(notice, names)| format!("\n==== {} ====\n\n{notice}\n", names.join(", ")));

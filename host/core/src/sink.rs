@@ -69,8 +69,9 @@ pub trait Sink: Send + Sync {
         false
     }
 
-    /// Once planned and before it is started, joins `open` if that is of the same place, and otherwise
-    /// a new lot. It joins none where a foreign key or a trigger may make the order of targets matter.
+    /// Tells it, once planned and before it is started, that it is one small unit among several targets.
+    /// It joins `open` if that is of the same place, and otherwise a new lot. It joins none where a foreign
+    /// key or a trigger may make the order of targets matter.
     fn join(&mut self, _open: Option<&Arc<dyn Lot>>) -> Option<Arc<dyn Lot>> {
         None
     }

@@ -127,6 +127,7 @@ impl MysqlSession {
              WHERE unique_constraint_schema = {schema} AND referenced_table_name = {name}"
         ))?;
         Ok(References {
+            any: !references.is_empty(),
             cascade: references.iter().any(|[is_own, cascades]| is_own == "0" && cascades == "1"),
             from_itself: references.iter().any(|[is_own, _]| is_own == "1"),
         })

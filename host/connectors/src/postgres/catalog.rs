@@ -113,6 +113,7 @@ pub(super) fn references(session: &mut Connection, name: &TableName) -> Result<R
     );
     let found = oid(session, name)?.map_or(Ok(Vec::new()), |oid| texts(session.query_often(&sql, &[&oid])?))?;
     Ok(References {
+        any: !found.is_empty(),
         cascade: found.iter().any(|[is_own, cascades]| is_own == "f" && cascades == "t"),
         from_itself: found.iter().any(|[is_own, _]| is_own == "t"),
     })

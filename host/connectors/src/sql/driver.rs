@@ -191,6 +191,7 @@ pub(crate) struct Table {
 }
 
 pub(crate) struct References {
+    pub any: bool,
     /// Deleting the table's rows would change those of another table.
     pub cascade: bool,
     /// One is from the table's own rows.

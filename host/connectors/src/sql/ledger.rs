@@ -97,8 +97,13 @@ impl<'a> Ledger<'a> {
         })
     }
 
+    /// The statement that records a step.
+    pub fn entry(&self, step: &str) -> String {
+        format!("INSERT INTO {} VALUES ({}, {})", self.quoted, self.target, literal(step))
+    }
+
     pub fn record(&self, session: &mut dyn Session, step: &str) -> Result<()> {
-        session.execute(&format!("INSERT INTO {} VALUES ({}, {})", self.quoted, self.target, literal(step)))
+        session.execute(&self.entry(step))
     }
 
     /// Whether the step is committed. Trying to insert it waits for any transaction that is still

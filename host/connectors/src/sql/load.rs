@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use cofferdam_core::{Batch, Error, Load, Part, Rejection, Result, Written, lock};
 
 use super::driver::{Encoded, Refusal, Server, Target};
-use super::lot::SqlLot;
+use super::lot::{SqlLot, UNDO};
 use super::pool::Lease;
 
 /// Sending fewer rows than this would save less than another round trip costs.
@@ -18,6 +18,8 @@ pub(super) struct SqlLoad {
     /// In its transaction, until that ends.
     pub session: Arc<Mutex<Option<Lease>>>,
     pub lot: Option<Arc<SqlLot>>,
+    /// In a lot the ledger's entry is made last, since one that is undone may leave a lock that other lanes wait for.
+    pub entry: Option<String>,
 }
 
 fn ended() -> Error {
@@ -40,7 +42,7 @@ impl Load for SqlLoad {
     fn publish(&self) -> Result<()> {
         let session = lock(&self.session).take().ok_or_else(ended)?;
         match &self.lot {
-            Some(lot) => lot.give_back(session, true),
+            Some(lot) => lot.give_back(session, self.entry.as_deref()),
             None => session.commit(),
         }
     }
@@ -50,7 +52,7 @@ impl Load for SqlLoad {
         let session = self.session.try_lock().ok().and_then(|mut session| session.take());
         if let Some((lot, session)) = self.lot.as_ref().zip(session) {
             // The lot fails if it does not get the session back.
-            let _ = lot.give_back(session, false);
+            let _ = lot.give_back(session, Some(UNDO));
         }
     }
 }

@@ -6,6 +6,8 @@ use cofferdam_core::{Error, Lot, Result, lock};
 
 use super::pool::{Lease, Pool};
 
+pub(super) const UNDO: &str = "ROLLBACK TO SAVEPOINT unit";
+
 pub(super) struct SqlLot {
     pub pool: Arc<Pool>,
     sessions: Mutex<Sessions>,
@@ -34,10 +36,9 @@ impl SqlLot {
         session.execute("SAVEPOINT unit").map(|()| session)
     }
 
-    /// Takes it back, with that table's rows or without.
-    pub fn give_back(&self, mut session: Lease, keeps_rows: bool) -> Result<()> {
-        let undo = if keeps_rows { "" } else { "ROLLBACK TO SAVEPOINT unit; " };
-        session.execute(&format!("{undo}RELEASE SAVEPOINT unit"))?;
+    /// Takes it back once `last` has run, which makes the table's entry in the ledger or undoes its rows.
+    pub fn give_back(&self, mut session: Lease, last: Option<&str>) -> Result<()> {
+        session.execute(&Vec::from_iter(last.into_iter().chain(["RELEASE SAVEPOINT unit"])).join("; "))?;
         let mut sessions = self.sessions();
         sessions.lent -= 1;
         sessions.free.push(session);

@@ -93,7 +93,8 @@ impl Writing {
     fn end(&self, keeps_rows: bool) {
         let mut progress = self.progress();
         progress.has_begun = true;
-        let Some(open) = progress.open.take() else { return };
+        let Some(mut open) = progress.open.take() else { return };
+        open.is_used |= keeps_rows;
         let ending = if keeps_rows { "RELEASE unit" } else { "ROLLBACK TO unit; RELEASE unit" };
         let is_sound = if self.is_shared { open.connection.execute_batch(ending).is_ok() } else { keeps_rows };
         self.lot.give_back(open, is_sound);

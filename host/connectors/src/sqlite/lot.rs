@@ -29,6 +29,8 @@ enum Stage {
 /// An open transaction. Dropping it closes the connection, which rolls it back, and then ends the turn.
 pub(super) struct Open {
     pub connection: Connection,
+    /// Whether any load has left something in it.
+    pub is_used: bool,
     is_new_file: bool,
     turn: Turn,
 }
@@ -99,10 +101,10 @@ impl SqliteLot {
         let begin =
             format!("PRAGMA temp_store = {}; BEGIN IMMEDIATE", if undoes_little { "MEMORY" } else { "DEFAULT" });
         connection.execute_batch(&begin).context(|| self.cannot_write())?;
-        Ok(Open { connection, is_new_file, turn })
+        Ok(Open { connection, is_used: false, is_new_file, turn })
     }
 
-    fn roll_back(&self, Open { connection, is_new_file, turn }: Open) {
+    fn roll_back(&self, Open { connection, is_new_file, turn, .. }: Open) {
         drop(connection);
         if is_new_file && self.database.path.metadata().is_ok_and(|file| file.len() == 0) {
             let _ = std::fs::remove_file(&self.database.path);
@@ -116,6 +118,10 @@ impl Lot for SqliteLot {
         let stage = std::mem::take(&mut *self.stage());
         match stage {
             Stage::Unopened => Ok(()),
+            Stage::Free(open) if !open.is_used => {
+                self.roll_back(open);
+                Ok(())
+            }
             Stage::Free(open) => {
                 open.connection.execute_batch("COMMIT").context(|| self.cannot_write())?;
                 open.turn.keep(open.connection);

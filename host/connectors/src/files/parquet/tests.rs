@@ -64,7 +64,7 @@ fn read_by_library(path: &Path) -> (ArrayRef, Arc<ParquetMetaData>) {
 fn read(path: &Path) -> Result<Vec<Batch>> {
     let settings: SourceSettings = serde_json::from_value(serde_json::json!({ "url": path })).unwrap();
     let sink = SinkSettings { url: "-".into(), ..Default::default() };
-    let (source, mut batches) = (Sources::default().open(&settings, &sink, Path::new("."))?, Vec::new());
+    let (source, mut batches) = (Sources::default().open(&settings, &sink, Path::new("."), 2)?, Vec::new());
     for split in source.splits()? {
         let mut reader = source.open(&split)?;
         while let Some(chunk) = reader.next(512 << 10)? {

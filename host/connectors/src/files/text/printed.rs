@@ -85,6 +85,18 @@ impl<'a> Printed<'a> {
         self.marks = marks;
     }
 
+    /// Also marks the start of each cell that is `text`.
+    pub fn mark_equal(&mut self, text: &[u8]) {
+        let cells =
+            self.offsets.windows(2).filter(|ends| self.bytes.get(ends[0] as usize..ends[1] as usize) == Some(text));
+        let starts: Vec<_> = cells.filter(|_| !text.is_empty()).map(|ends| ends[0]).collect();
+        if !starts.is_empty() {
+            self.marks.extend(starts);
+            self.marks.sort_unstable();
+            self.marks.dedup();
+        }
+    }
+
     /// Where the row's text lies, unless it is NULL.
     #[inline(always)]
     pub fn cell(&self, row: usize) -> Option<Range<usize>> {

@@ -105,11 +105,13 @@ impl CsvPrinter {
         columns: &[Column<'_>],
         rows: usize,
         is_alone: bool,
+        first_name: Option<&str>,
         filled: Option<Filled>,
         mut end_row: impl FnMut(&mut Vec<u8>),
     ) -> Vec<u8> {
         let width = columns.len();
         let mut columns: Vec<_> = columns.iter().map(|column| self.printed(column, is_alone)).collect();
+        first_name.iter().for_each(|name| columns[0].mark_equal(name.as_bytes()));
         let mut out = Vec::with_capacity(columns.iter().map(Printed::size).sum::<usize>() + rows + 64);
         // Any run of NULLs is the start of this, which has room for a quick copy.
         let null = [&self.null_text[..], &[self.delimiter]].concat();
@@ -177,16 +179,18 @@ impl Printer for CsvPrinter {
         Frame { empty: opening.clone(), opening, ..Frame::default() }
     }
 
-    fn print(&self, _fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8> {
+    fn print(&self, fields: &[Field], columns: &[Column<'_>], rows: usize) -> Vec<u8> {
         let filled = Filled::of(columns, rows);
+        // Quotes around its first value tell a row from a repeated header.
+        let mut first_name = (self.header && !self.is_bare && fields.len() > 1).then(|| &*fields[0].name);
         if filled.is_some() || columns.len() <= 2 * BAND {
             let end = |out: &mut Vec<u8>| self.end_row(out, !columns.is_empty());
-            return self.print_cells(columns, rows, columns.len() == 1, filled, end);
+            return self.print_cells(columns, rows, columns.len() == 1, first_name, filled, end);
         }
         let print_band = |band| {
             let mut starts = Vec::with_capacity(rows + 1);
             starts.push(0);
-            (self.print_cells(band, rows, false, None, |out| starts.push(out.len())), starts)
+            (self.print_cells(band, rows, false, first_name.take(), None, |out| starts.push(out.len())), starts)
         };
         let bands: Vec<_> = columns.chunks(BAND).map(print_band).collect();
         let mut out = Vec::with_capacity(bands.iter().map(|(text, _)| text.len()).sum::<usize>() + rows);

@@ -14,7 +14,8 @@ use crate::files::text::column::{Cells, TextColumn};
 use crate::files::text::guess::Guess;
 use crate::files::text::source::{Guesses, Sample, Table, TextFile};
 
-const JOINED: &str = "the row repeats the header, as where files were joined; read those by a glob, or remove the line";
+const JOINED: &str =
+    "the row repeats the header, as where files were joined; read those by a glob, or quote a value if it is a row";
 
 pub(super) struct CsvFile {
     pub blocks: Blocks,

@@ -42,7 +42,7 @@ impl Read {
 fn open(folder: &Path, url: &str, mut settings: Json) -> Result<Box<dyn Source>> {
     settings["url"] = url.into();
     let sink = crate::SinkSettings { url: "-".into(), ..Default::default() };
-    crate::files::Sources::default().open(&serde_json::from_value(settings).unwrap(), &sink, folder)
+    crate::files::Sources::default().open(&serde_json::from_value(settings).unwrap(), &sink, folder, 1)
 }
 
 fn drain(source: &dyn Source, fields: &[Field], bytes: usize) -> Result<Read> {

@@ -97,6 +97,17 @@ fn csv_quotes_only_what_needs_it() {
 }
 
 #[test]
+fn a_wide_table_is_printed_as_its_columns_are_one_by_one() {
+    let cells = |at: usize| [Some("a,b"), None, Some(""), Some("x")].into_iter().cycle().skip(at % 5).take(3).collect();
+    let names: Vec<_> = (0..101).map(|at| format!("c{at}")).collect();
+    let columns: Vec<_> = names.iter().enumerate().map(|(at, name)| (&**name, "string", cells(at))).collect();
+    let print = |columns| text_of("a.csv", json!({"spreadsheet": true}), &table(columns)).replace('\u{FEFF}', "");
+    let narrow: Vec<_> = columns.chunks(1).map(print).collect();
+    let line = |at| narrow.iter().map(|text| text.lines().nth(at).unwrap()).collect::<Vec<_>>().join(",") + "\r\n";
+    assert_eq!(print(&columns), (0..4).map(line).collect::<String>());
+}
+
+#[test]
 fn a_spreadsheet_gets_no_formulas() {
     let cells = ["=1+1", " @a", "+1", "-2+3", "\tx", "-1.5e-3", "a=b"];
     let table = table(&[("=h", "string", cells.map(Some).to_vec())]);
