@@ -68,15 +68,19 @@ impl State {
 
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let open = || {
+            // Switching to WAL does not wait for another run that is doing the same.
+            let turn = File::open(folder)?;
+            turn.lock()?;
             let connection = Connection::open_with_flags(folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             connection.busy_timeout(Duration::from_secs(60))?;
-            connection.pragma_update(None, "journal_mode", "WAL").map(|()| connection)
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            Ok(connection)
         };
         Self::connect(open(), folder.to_owned())
     }
 
     pub(crate) fn in_memory() -> Result<Self> {
-        Self::connect(Connection::open_in_memory(), "memory".into())
+        Self::connect(Connection::open_in_memory().map_err(Into::into), "memory".into())
     }
 
     pub(crate) fn exists(folder: &Path) -> bool {
@@ -123,7 +127,7 @@ impl State {
         }
     }
 
-    fn connect(opened: rusqlite::Result<Connection>, folder: PathBuf) -> Result<Self> {
+    fn connect(opened: Answer<Connection>, folder: PathBuf) -> Result<Self> {
         let connection = opened
             .context(|| format!("cannot open {}", folder.join(FILE).display()))
             .map_err(|error| error.help("see that its disk has room, and that this user may write there"))?;
@@ -169,5 +173,22 @@ impl State {
     /// Does `work` in one durable transaction.
     fn change<T>(&self, work: impl FnOnce(&mut Database) -> Answer<T>) -> Result<T> {
         self.read(|database| database.transaction(work))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_that_start_at_once_all_open_a_new_state() {
+        for _ in 0..100 {
+            let (folder, start) = (tempfile::tempdir().unwrap(), std::sync::Barrier::new(4));
+            let open = |job| {
+                start.wait();
+                State::for_run(folder.path(), job).map(drop)
+            };
+            cofferdam_core::side_by_side(["a", "b", "c", "d"], 4, open).into_iter().for_each(Result::unwrap);
+        }
     }
 }
