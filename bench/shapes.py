@@ -78,7 +78,10 @@ def growth(rounds: int) -> None:
         ("size of those cells", shaped.large_cells(30), shaped.large_cells(30, 10_000_000), "parquet"),
     ]
     for what, small, large, sink in shapes:
-        pair = [cofferdam({"source": small, "sink": sink}, "once"), cofferdam({"source": large, "sink": sink}, "ten times")]
+        pair = [
+            cofferdam({"source": small, "sink": sink}, "once"),
+            cofferdam({"source": large, "sink": sink}, "ten times"),
+        ]
         race(f"Ten times the input: {what}", pair, FOLDER, min(rounds, 3))
         for each in pair:
             each.output.unlink()
