@@ -1,5 +1,9 @@
 //! Job files, parameters, and the commands that only look: `check`, `preview` and `schema`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
 use crate::project::{Outcome, Project};
 
 const PEOPLE: &str = "id,name,amount\n1,Ann,1.10\n2,O'Neil,20.00\n3,,-3.50\n";
@@ -177,4 +181,37 @@ fn what_other_programs_put_into_a_job_is_named() {
     for meant in ["'“Ann”'", "|-\n            “Ann”"] {
         assert!(Project::new().write("in.csv", "name\n“Ann”\n").run(&rule(meant)).succeeds().stdout.ends_with("\nx\n"));
     }
+}
+
+#[test]
+fn the_lines_that_an_error_quotes_hold_no_secret() {
+    for line in [
+        "sink: { url: 'postgres://${yyyymmdd}:Zq9@127.0.0.1/db', tabel: t }",
+        r#"models: { m: { "api_key": "Zq9", modle: m } }"#,
+        "transforms: [{ js: { code: x }, http: { hosst: [a], secrets: { key: { value: Bearer Zq9 } } } }]",
+    ] {
+        let outcome = Project::new().run(&format!("source: {{ url: in.csv }}\n{line}\n"));
+        assert!(!outcome.stderr.contains("Zq9"), "{outcome:?}");
+        outcome.exits(2, &["***"]);
+    }
+}
+
+#[test]
+fn a_file_that_grows_at_the_start_is_waited_for() {
+    let project = Project::new();
+    project.write("in.csv", "id\n");
+    project.write("job.yaml", "source: { url: in.csv }\nsink: { url: out.csv }\nwait_for_file: 90s");
+    let mut run = project.command(&["run", "job.yaml"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut file = std::fs::File::options().append(true).open(project.path("in.csv")).unwrap();
+    std::thread::scope(|scope| {
+        let waits = scope.spawn(|| said.any(|line| line.contains("waiting for")));
+        while !waits.is_finished() {
+            file.write_all(b"1\n").unwrap();
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert!(waits.join().unwrap());
+    });
+    assert!(run.wait().unwrap().success());
+    assert_eq!(project.read("out.csv"), project.read("in.csv"));
 }

@@ -125,7 +125,29 @@ def int96_loses_neither_range_nor_digits():
     assert "outside the years" in run({"url": "far.parquet", **in_nanos}, {"url": "out.csv"}, code=1).stderr
 
 
+def nor_does_it_within_a_list_struct_or_map():
+    far, fine = pa.array([dt.datetime(9999, 12, 31)], pa.timestamp("us")), pa.array([123], pa.timestamp("ns"))
+    for kept_schema in [False, True]:
+        for name, at in [("far", far), ("fine", fine)]:
+            events = pa.StructArray.from_arrays([pa.array([7]), at], ["n", "at"])
+            shapes = {
+                "list": pa.ListArray.from_arrays([0, 1], events),
+                "map": pa.MapArray.from_arrays([0, 1], ["k"], at),
+            }
+            for shape, column in shapes.items():
+                options = {"use_deprecated_int96_timestamps": True, "store_schema": kept_schema}
+                pq.write_table(pa.table({"id": [1], "log": column}), f"{name}-{shape}.parquet", **options)
+        for shape in ["list", "map"]:
+            assert "9999-12-31T00:00:00" in json.dumps(rows_of(f"far-{shape}.parquet"))
+            advice = run({"url": f"fine-{shape}.parquet"}, {"url": "out.csv"}, code=1).stderr
+            in_nanos = {"types": {"log": advice.split('log: "')[1].split('"')[0]}}
+            assert "00:00:00.000000123" in json.dumps(rows_of(f"fine-{shape}.parquet", **in_nanos))
+            refusal = run({"url": f"far-{shape}.parquet", **in_nanos}, {"url": "out.csv"}, code=1).stderr
+            assert "outside the years" in refusal
+
+
 our_pages_and_statistics_are_right()
 a_nan_is_not_hidden_by_statistics()
 we_read_their_types()
 int96_loses_neither_range_nor_digits()
+nor_does_it_within_a_list_struct_or_map()

@@ -58,6 +58,38 @@ fn shards_on_several_servers_merge_into_one_table() {
 }
 
 #[test]
+fn targets_that_differ_only_in_a_url_option_are_not_merged() {
+    let (source, targets, project) = (postgres(), [postgres(), postgres()], Project::new());
+    let names = targets.each_ref().map(|target| target.url().rsplit('/').next().unwrap().to_owned());
+    for (at, name) in names.iter().enumerate() {
+        source.execute(&format!("CREATE TABLE {name} AS SELECT {at} AS id"));
+    }
+    let run = |option: &str| {
+        let url = format!("{}?{option}=${{table_name}}", source.url());
+        project.run(&job(&source.url(), &format!("tables: [{}]", names.join(", ")), &url, "table: t", ""))
+    };
+    run("dbname").succeeds();
+    assert_eq!(targets.each_ref().map(|target| target.query("SELECT id FROM t")), ["0", "1"]);
+    run("application_name").exits(2, &["two sets of url options"]);
+}
+
+#[test]
+fn a_parameter_in_a_password_option_is_a_secret() {
+    const PASSWORD: &str = "a&b%41@Zq9";
+    let (database, project) = (postgres(), Project::new());
+    let user = database.url().rsplit('/').next().unwrap().to_owned();
+    database.execute(&format!("CREATE TABLE a AS SELECT 1 AS id; CREATE USER {user} SUPERUSER PASSWORD '{PASSWORD}'"));
+    let url = format!("{}?user={user}&password=${{word}}", database.url());
+    let rest = "params: { word: }\ntransforms: [js: { code: 'export default row => ({ seen: String(params.word) })', adds: { seen: string } }]";
+    project.write("job.yaml", job(&url, "table: a", "out.csv", "", rest));
+    Outcome::of(&mut project.command(&["run", "job.yaml", "-p", &format!("word={PASSWORD}")])).succeeds();
+    assert!(project.read("out.csv").ends_with(",undefined\n"));
+    for file in std::fs::read_dir(project.path(".cofferdam")).unwrap() {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("Zq9"));
+    }
+}
+
+#[test]
 fn no_password_reaches_a_message_or_the_state() {
     const PASSWORD: &str = "p@ss/w0rd:Zq9";
     let (database, project) = (mysql(), Project::new());

@@ -5,6 +5,8 @@ pub mod database;
 mod logins;
 #[path = "../../xtask/src/mysqld.rs"]
 pub mod mysqld;
+#[path = "../../xtask/src/server.rs"]
+mod server;
 mod splits;
 pub mod types;
 mod writes;

@@ -1,4 +1,4 @@
-//! How many model-labelled pairs are found. `--nocapture` shows the figures of docs/mapping.md.
+//! How many model-labelled pairs are found. `--nocapture` shows the figures of docs/performance.md.
 
 use super::pairs;
 use crate::postgres::database::Database;

@@ -1,20 +1,17 @@
 //! llama.cpp's server on loopback, with a small chat model. It lasts as long as its value.
 
 use std::fs;
-use std::net::TcpListener;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Result, ensure};
-use tempfile::NamedTempFile;
+use anyhow::Result;
 
+use crate::server::{Server, free_port};
 use crate::tools::Tools;
 use crate::{get, root, run};
 
 pub struct Llama {
-    server: Child,
+    server: Server,
     port: u16,
-    log: NamedTempFile,
 }
 
 impl Llama {
@@ -26,38 +23,22 @@ impl Llama {
             let python = tools.python("convert-model", &script.with_extension("txt"))?.join("python");
             run(Command::new(python).arg(script).arg(folder.join("model.gguf")).env("HF_HUB_DISABLE_TELEMETRY", "1"))
         })?;
-        let (port, log) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), NamedTempFile::new()?);
-        let output = log.reopen()?;
-        let server = Command::new(prefix.join("bin/llama-server"))
-            .arg("--model")
-            .arg(model.join("model.gguf"))
-            .args(["--host", "127.0.0.1", "--port", &port.to_string(), "--api-key", "the-test-key", "--offline"])
-            // Its threads spin while they wait for each other, which is slow beside other tests.
-            .args(["--embeddings", "--pooling", "mean", "--ctx-size", "4096", "--threads", "1", "--no-warmup"])
-            .stdout(output.try_clone()?)
-            .stderr(output)
-            .spawn()?;
-        Ok(Self { server, port, log })
+        let port = free_port()?;
+        let server = Server::launch(
+            Command::new(prefix.join("bin/llama-server"))
+                .arg("--model")
+                .arg(model.join("model.gguf"))
+                .args(["--host", "127.0.0.1", "--port", &port.to_string(), "--api-key", "the-test-key", "--offline"])
+                // Its threads spin while they wait for each other, which is slow beside other tests.
+                .args(["--embeddings", "--pooling", "mean", "--ctx-size", "4096", "--threads", "1", "--no-warmup"]),
+        )?;
+        Ok(Self { server, port })
     }
 
     /// Waits until it is ready.
     pub fn provide(&mut self, command: &mut Command) -> Result<()> {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while !get(self.port, "/health").is_ok_and(|reply| reply.contains("\"ok\"")) {
-            ensure!(
-                self.server.try_wait()?.is_none() && Instant::now() < deadline,
-                "llama.cpp did not start: {}",
-                fs::read_to_string(&self.log)?
-            );
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        self.server.wait_until(|| get(self.port, "/health").is_ok_and(|reply| reply.contains("\"ok\"")))?;
         command.env("COFFERDAM_TEST_LLAMA", format!("http://127.0.0.1:{}/v1", self.port));
         Ok(())
-    }
-}
-
-impl Drop for Llama {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

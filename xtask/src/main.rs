@@ -13,6 +13,7 @@ mod notices;
 mod opensearch;
 mod packages;
 mod postgres;
+mod server;
 mod storage;
 mod temporal;
 mod tools;
@@ -160,5 +161,5 @@ fn get(port: u16, path: &str) -> std::io::Result<String> {
 
 fn digest(bytes: &[u8]) -> String {
     use sha2::Digest;
-    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(sha2::Sha256::digest(bytes))
 }

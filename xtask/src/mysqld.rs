@@ -3,12 +3,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::process::{Command, Output};
 
 use tempfile::TempDir;
+
+use super::server::{Server, free_port};
 
 /// Small, and unsafe in a power cut. The time zone is one that no client should depend on.
 const SETTINGS: [&str; 15] = [
@@ -32,7 +32,7 @@ pub const GTIDS: [&str; 2] = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]
 
 pub struct Mysqld {
     pub port: u16,
-    server: Child,
+    _server: Server,
     _data: TempDir,
 }
 
@@ -42,7 +42,6 @@ impl Mysqld {
         let (data, mariadb) = (tempfile::tempdir()?, tools.join("mariadb/usr"));
         let share = ["share/mariadb", "share/mysql"].map(|folder| mariadb.join(folder));
         let share = &share[usize::from(!share[0].join("english").exists())];
-        let log = data.path().join("server.log");
         let daemon = || {
             let program = if is_mariadb { mariadb.join("sbin/mariadbd") } else { tools.join("mysql/bin/mysqld") };
             let (mut command, folder) = (Command::new(program), data.path().display());
@@ -55,13 +54,11 @@ impl Mysqld {
             } else {
                 command.args(["--mysqlx=OFF", "--auto-generate-certs=OFF"]);
             }
-            command.args(options).stderr(File::create(&log)?);
-            io::Result::Ok(command)
+            command.args(options);
+            command
         };
-        let failure =
-            || io::Error::other(format!("no server started: {}", fs::read_to_string(&log).unwrap_or_default()));
 
-        let (script, mut first) = (data.path().join("script.sql"), daemon()?);
+        let (script, mut first) = (data.path().join("script.sql"), daemon());
         fs::create_dir(data.path().join("data"))?;
         if is_mariadb {
             let prefix = share.file_name().unwrap_or_default().display();
@@ -71,29 +68,18 @@ impl Mysqld {
         } else {
             first.arg("--initialize-insecure");
         }
-        first.status()?.success().then_some(()).ok_or_else(failure)?;
+        let Output { status, stderr, .. } = first.output()?;
+        if !status.success() {
+            return Err(io::Error::other(format!("no server was set up: {}", String::from_utf8_lossy(&stderr))));
+        }
 
         // Without name resolution, `root@localhost` cannot log in over TCP.
         fs::write(&script, "CREATE USER root@`127.0.0.1`;\nGRANT ALL ON *.* TO root@`127.0.0.1` WITH GRANT OPTION;\n")?;
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let server = daemon()?.arg("--init-file").arg(&script).arg(format!("--port={port}")).spawn()?;
-        let mut started = Self { port, server, _data: data };
+        let port = free_port()?;
+        let mut server = Server::launch(daemon().arg("--init-file").arg(&script).arg(format!("--port={port}")))?;
         let mut ping = Command::new(tools.join("mysql/bin/mysql"));
         ping.args(["--no-defaults", "--host=127.0.0.1", &format!("--port={port}"), "--user=root", "--execute=DO 1"]);
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while !ping.output()?.status.success() {
-            if started.server.try_wait()?.is_some() || Instant::now() > deadline {
-                return Err(failure());
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Ok(started)
-    }
-}
-
-impl Drop for Mysqld {
-    /// The data is thrown away, so there is no need to wait for a clean shutdown.
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
+        server.wait_until(|| ping.output().is_ok_and(|output| output.status.success()))?;
+        Ok(Self { port, _server: server, _data: data })
     }
 }

@@ -1,19 +1,19 @@
 //! An OpenSearch server on loopback, which lasts as long as its value.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::postgres::NOBODY;
+use crate::server::Server;
 use crate::tools::Tools;
 use crate::{Size, get, root};
 
 pub struct OpenSearch {
-    server: Child,
+    server: Server,
     data: TempDir,
 }
 
@@ -54,37 +54,18 @@ impl OpenSearch {
         command.args(["-Ehttp.port=0", "-Enode.portsfile=true"]);
         command.args(["-Ediscovery.type=single-node", "-Enetwork.host=127.0.0.1", "-Etransport.port=0"]);
         command.arg("-Ecluster.routing.allocation.disk.threshold_enabled=false");
-        let log = File::create(data.path().join("output.log"))?;
-        Ok(Self { server: command.stdout(log.try_clone()?).stderr(log).spawn()?, data })
+        Ok(Self { server: Server::launch(&mut command)?, data })
     }
 
     /// Waits until it is ready.
     pub fn provide(&mut self, command: &mut Command) -> Result<()> {
-        let deadline = Instant::now() + Duration::from_secs(180);
-        while !self
-            .port()
-            .and_then(|port| Ok(get(port, "/_cluster/health")?))
-            .is_ok_and(|reply| reply.contains("\"green\""))
-        {
-            ensure!(
-                self.server.try_wait()?.is_none() && Instant::now() < deadline,
-                "OpenSearch did not start: {}",
-                fs::read_to_string(self.data.path().join("output.log"))?
-            );
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        command.env("COFFERDAM_TEST_OPENSEARCH", format!("opensearch+http://127.0.0.1:{}", self.port()?));
+        let port = || -> Result<u16> {
+            let address = fs::read_to_string(self.data.path().join("logs/http.ports"))?;
+            Ok(address.trim().trim_start_matches("127.0.0.1:").parse()?)
+        };
+        let is_green = |port| get(port, "/_cluster/health").is_ok_and(|reply| reply.contains("\"green\""));
+        self.server.wait_until(|| port().is_ok_and(is_green))?;
+        command.env("COFFERDAM_TEST_OPENSEARCH", format!("opensearch+http://127.0.0.1:{}", port()?));
         Ok(())
-    }
-
-    fn port(&self) -> Result<u16> {
-        let address = fs::read_to_string(self.data.path().join("logs/http.ports"))?;
-        Ok(address.trim().trim_start_matches("127.0.0.1:").parse()?)
-    }
-}
-
-impl Drop for OpenSearch {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

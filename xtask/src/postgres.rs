@@ -1,13 +1,12 @@
 //! A PostgreSQL server on loopback, which lasts as long as its value.
 
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Result, ensure};
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use anyhow::Result;
+use rustix::process::{Signal, geteuid};
 
+use crate::server::{Server, free_port};
 use crate::tools::Tools;
 use crate::{Size, certificates, output};
 
@@ -24,7 +23,7 @@ host all all 127.0.0.1/32 scram-sha-256
 
 pub struct Postgres {
     pub url: String,
-    server: Child,
+    _server: Server,
     data: tempfile::TempDir,
 }
 
@@ -52,7 +51,7 @@ impl Postgres {
         if geteuid().is_root() {
             std::os::unix::fs::chown(data.path().join("server.key"), Some(NOBODY), Some(NOBODY))?;
         }
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+        let port = free_port()?.to_string();
         let settings = [
             "listen_addresses=127.0.0.1",
             "unix_socket_directories=",
@@ -66,31 +65,17 @@ impl Postgres {
             "ssl_ca_file=ca.pem",
         ];
         let large = ["shared_buffers=1GB", "max_wal_size=8GB"].iter().filter(|_| size == Size::Large);
-        let server = program("postgres")
-            .args(["-p", &port])
-            .args(settings.iter().chain(large).flat_map(|setting| ["-c", setting]))
-            .stderr(Stdio::null())
-            .spawn()?;
-        let mut postgres = Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), server, data };
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while output(Command::new(tools.program("pg_isready")).args(["-h", "127.0.0.1", "-p", &port])).is_err() {
-            ensure!(postgres.server.try_wait()?.is_none() && Instant::now() < deadline, "PostgreSQL did not start");
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Ok(postgres)
+        let settings = settings.iter().chain(large).flat_map(|setting| ["-c", setting]);
+        let mut server = Server::launch(program("postgres").args(["-p", &port]).args(settings))?;
+        // Killing it would leave its shared memory behind.
+        server.stop = Signal::INT;
+        let mut ping = Command::new(tools.program("pg_isready"));
+        ping.args(["-h", "127.0.0.1", "-p", &port]);
+        server.wait_until(|| output(&mut ping).is_ok())?;
+        Ok(Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), _server: server, data })
     }
 
     pub fn provide(&self, command: &mut Command) {
         command.env("COFFERDAM_TEST_POSTGRES", &self.url).env("COFFERDAM_TEST_POSTGRES_CERTIFICATES", self.data.path());
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        if matches!(self.server.try_wait(), Ok(None))
-            && kill_process(Pid::from_child(&self.server), Signal::INT).is_ok()
-        {
-            let _ = self.server.wait();
-        }
     }
 }

@@ -3,17 +3,17 @@
 //! Each is given to the tests as `COFFERDAM_TEST_STORE_NAME`, a url with `PATH` in it, and as a
 //! remote of rclone. The file servers and the mock share the folder `files`.
 
-use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
+use std::fs::{self};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::browser::Node;
+use crate::server::{Server, free_port};
 use crate::tools::Tools;
 use crate::{Size, certificates, get, output, root};
 
@@ -26,7 +26,7 @@ const AZURE_KEY: &str = "aHVudGVyMmh1bnRlcjI";
 const DAEMON: u32 = 1;
 
 pub struct Storage {
-    servers: Vec<(Child, u16)>,
+    servers: Vec<(Server, u16)>,
     programs: PathBuf,
     variables: Vec<(String, String)>,
     data: TempDir,
@@ -44,10 +44,11 @@ impl Storage {
             storage.azurite(tools)?;
             storage.file_servers(tools)?;
         }
-        storage.wait_for(|port| match port == minio {
+        let is_ready = |port| match port == minio {
             true => get(port, "/minio/health/cluster").is_ok_and(|reply| reply.starts_with("HTTP/1.1 200")),
             false => TcpStream::connect(("127.0.0.1", port)).is_ok(),
-        })?;
+        };
+        storage.servers.iter_mut().try_for_each(|(server, port)| server.wait_until(|| is_ready(*port)))?;
         for bucket in ["s3:test"].into_iter().chain((size == Size::Small).then_some("azblob:test")) {
             output(storage.program("rclone").args(["mkdir", bucket]).envs(storage.variables.clone()))?;
         }
@@ -73,26 +74,10 @@ impl Storage {
 
     /// Starts a server in the data folder. `PORT` in its arguments is filled in, and given back.
     fn launch(&mut self, command: &mut Command, arguments: &str) -> Result<u16> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let log = File::create(self.data.path().join(format!("{port}.log")))?;
+        let port = free_port()?;
         command.args(arguments.replace("PORT", &port.to_string()).split_whitespace()).current_dir(&self.data);
-        self.servers.push((command.stdout(log.try_clone()?).stderr(log).spawn()?, port));
+        self.servers.push((Server::launch(command)?, port));
         Ok(port)
-    }
-
-    fn wait_for(&mut self, is_ready: impl Fn(u16) -> bool) -> Result<()> {
-        let deadline = Instant::now() + Duration::from_secs(180);
-        for (server, port) in &mut self.servers {
-            while !is_ready(*port) {
-                ensure!(
-                    server.try_wait()?.is_none() && Instant::now() < deadline,
-                    "a storage server did not start: {}",
-                    fs::read_to_string(self.data.path().join(format!("{port}.log")))?
-                );
-                std::thread::sleep(Duration::from_millis(50));
-            }
-        }
-        Ok(())
     }
 
     fn minio(&mut self) -> Result<u16> {
@@ -100,7 +85,7 @@ impl Storage {
         minio.envs(["MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"].map(|name| (name, "off")));
         minio.env("MINIO_ROOT_USER", USER).env("MINIO_ROOT_PASSWORD", PASSWORD);
         let port = self.launch(&mut minio, "server minio --address 127.0.0.1:PORT --certs-dir minio-certs")?;
-        self.set("COFFERDAM_TEST_MINIO_PID", self.servers[self.servers.len() - 1].0.id());
+        self.set("COFFERDAM_TEST_MINIO_PID", self.servers[self.servers.len() - 1].0.process.id());
         let endpoint = format!("http://127.0.0.1:{port}");
         let rclone = [
             ("TYPE", "s3"),
@@ -184,13 +169,5 @@ impl Storage {
         }
         let port = self.launch(&mut sshd, &format!("-D -e -f {folder}/sshd_config -oListenAddress=127.0.0.1:PORT"))?;
         Ok(format!("{}127.0.0.1:{port}", if is_root { "daemon@" } else { "" }))
-    }
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        for (server, _) in &mut self.servers {
-            let _ = server.kill().and_then(|()| server.wait());
-        }
     }
 }

@@ -16,9 +16,8 @@ pub fn report(error: &Error, file: Option<&JobFile>) -> ExitCode {
     let file = file.filter(|file| file.text.lines().all(|line| line.len() < 10_000));
     let position = file.filter(|_| error.kind == ErrorKind::Job).and_then(|file| Some((file, file.locate(error)?)));
     let report = match position {
-        Some((file, bytes)) => Report::new(diagnostic.with_label(LabeledSpan::underline(bytes))).with_source_code(
-            NamedSource::new(file.path.display().to_string(), cofferdam_engine::redact(&file.text).into_owned()),
-        ),
+        Some((file, bytes)) => Report::new(diagnostic.with_label(LabeledSpan::underline(bytes)))
+            .with_source_code(NamedSource::new(file.path.display().to_string(), file.redacted())),
         None => Report::new(diagnostic),
     };
     let mut theme =

@@ -9,17 +9,19 @@ use cofferdam_core::types::no_such;
 use cofferdam_core::{Context, Error, Result};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 
 use crate::sql::tls::{Tls, TlsMode};
 use crate::sql::url::{Parts, host_and_port};
 
-pub(crate) const USER_AGENT: &str = concat!("cofferdam/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!("cofferdam/", env!("CARGO_PKG_VERSION"));
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 const TLS_MODES: [(&str, TlsMode); 3] =
     [("verify-full", TlsMode::VerifyFull), ("verify-ca", TlsMode::VerifyCa), ("require", TlsMode::Require)];
 /// How long a service may stay busy, taking nothing, before that is a fault for the run to retry.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a server may take to answer.
+pub(crate) const SILENCE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Endpoint {
     client: Client,
@@ -51,17 +53,7 @@ impl Endpoint {
             }
         };
         let tls = Tls::new(mode, parts.take("sslrootcert"), parts.pair("sslcert", "sslkey")?);
-        // Compressing its replies would take the server's time from indexing.
-        let mut client = Client::builder()
-            .user_agent(USER_AGENT)
-            .tls_backend_preconfigured(tls.configure()?)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_gzip()
-            .connect_timeout(Duration::from_secs(30))
-            .timeout(Duration::from_secs(300));
-        if is_loopback(&host) {
-            client = client.no_proxy();
-        }
+        let client = ClientBuilder::from(client(&host, tls.configure()?)).timeout(SILENCE);
         let client = client.build().context(|| "cannot set up HTTP")?;
         Ok((Self { client, scheme: if is_secure { "https" } else { "http" }, address }, parts))
     }
@@ -103,7 +95,19 @@ impl Endpoint {
     }
 }
 
-pub(crate) fn is_loopback(host: &str) -> bool {
+/// It asks for no gzip: that would take a search engine's time from indexing, and an object that is stored with
+/// `Content-Encoding: gzip` must arrive as it is.
+pub(crate) fn client(host: &str, tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
+    let client = reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .tls_backend_preconfigured(tls)
+        .redirect(reqwest::redirect::Policy::none())
+        .no_gzip()
+        .connect_timeout(Duration::from_secs(30));
+    if is_loopback(host) { client.no_proxy() } else { client }
+}
+
+fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 

@@ -21,13 +21,13 @@ mod sqlite;
 
 use connector::Connector;
 pub use connector::{Address, Naming, Profile, has_tables, naming, profiles, schemes};
-pub use files::{has_files, is_remote, refuse_remote_log, without_options, written_files};
+pub use files::{has_files, is_remote, refuse_remote_log, split_options, without_options, written_files};
 pub use opening::{CatalogueColumn, Connectors, SourceTable};
 pub use patterns::matches;
 pub use search::index_name;
 pub use settings::{Compression, DateOrder, Format, Mode, Shard, SinkSettings, SourceSettings};
 pub use sql::eviction::Registrar;
-pub use sql::{Catalogue, Selection};
+pub use sql::{Catalogue, Selection, identifier, literal};
 
 /// In the order in which the console offers them.
 const CONNECTORS: &[&dyn Connector] = &[

@@ -150,9 +150,9 @@ pub struct SinkSettings {
     pub url: String,
     /// The name of an entry of `connections.yaml`, in place of `url`.
     pub connection: Option<String>,
-    /// What to do about rows that the target already holds. The default is `insert`, or `upsert` with a `cursor`.
+    /// What to do about rows that the target already holds. The default is `insert`, or `upsert` with a `cursor`, with `follow`, or for a search engine.
     pub mode: Option<Mode>,
-    /// Databases, MaxCompute and Alibaba Cloud OpenSearch: the table to write. In a database it is created if it is missing. By default `${table_name}`, or the name of the source's file.
+    /// Databases, MaxCompute and Alibaba Cloud OpenSearch: the table to write. In a database it is created if it is missing. By default `${table_name}`, or the name of the source's file; with `follow` and `tables`, `${source_database_name}_${table_name}`.
     pub table: Option<String>,
     /// Databases and search engines: the columns that identify a row. By default the target's primary key, or else the source's.
     pub key: Option<Vec<String>>,

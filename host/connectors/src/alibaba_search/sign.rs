@@ -34,7 +34,7 @@ impl AccessKey {
         Moment { date, nonce }: Moment,
     ) -> Vec<(&'static str, String)> {
         const TYPE: &str = "application/json";
-        let md5 = (!body.is_empty()).then(|| format!("{:032x}", u128::from_be_bytes(Md5::digest(body).into())));
+        let md5 = (!body.is_empty()).then(|| hex::encode(Md5::digest(body)));
         let text = format!(
             "{method}\n{}\n{TYPE}\n{date}\nx-opensearch-nonce:{nonce}\n{path}",
             md5.as_deref().unwrap_or_default()

@@ -53,12 +53,8 @@ impl Decoder {
             }
         }
         let unreadable = progress.unfit_rows(self.fields.iter().zip(&columns).enumerate());
-        let mut batch = Batch { rows: fetched.rows.len(), columns: columns.into_iter().map(to_arrow).collect() };
-        if !unreadable.is_empty() {
-            let rejected: Vec<_> = unreadable.iter().map(|(rejection, _)| rejection.clone()).collect();
-            batch = batch.take(&batch.rows_except(&rejected))?;
-        }
-        Ok(DecodedRows { batch, unreadable })
+        let batch = Batch { rows: fetched.rows.len(), columns: columns.into_iter().map(to_arrow).collect() };
+        DecodedRows::without(batch, unreadable)
     }
 
     /// `None` if a row ends too early.

@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, StructArray};
 use arrow_schema::DataType;
 use cofferdam_core::types::{Buffers, Decimal, Misfit, append_range};
 use cofferdam_core::{Batch, Builder, Column, Field, Rejection, Result, Type, Unit, Value, arrow_type, to_arrow};
+use uuid::Uuid;
 
 use super::codec::{Codec, EPOCH_DAYS, EPOCH_MICROS, Scalar};
 use super::fault::malformed;
@@ -65,12 +66,8 @@ impl Decoder {
     }
 
     pub fn decode(&self, tuples: &Tuples) -> Result<DecodedRows> {
-        let (mut batch, unreadable) = self.decode_all(tuples)?;
-        if !unreadable.is_empty() {
-            let rejected: Vec<_> = unreadable.iter().map(|(rejection, _)| rejection.clone()).collect();
-            batch = batch.take(&batch.rows_except(&rejected))?;
-        }
-        Ok(DecodedRows { batch, unreadable })
+        let (batch, unreadable) = self.decode_all(tuples)?;
+        DecodedRows::without(batch, unreadable)
     }
 
     /// Leaves the unreadable rows in the batch, with NULL for the values that do not fit.
@@ -213,7 +210,9 @@ impl ColumnDecoder {
             }
             Scalar::Text(_) | Scalar::Numeric | Scalar::Printed(_) | Scalar::Json => builder.push_text(text(bytes)?),
             Scalar::Jsonb => builder.push_text(text(bytes.strip_prefix(&[1]).ok_or(Unfit::Malformed)?)?),
-            Scalar::Uuid => builder.push_text(text(&uuid_text(fixed(bytes)?))?),
+            Scalar::Uuid => {
+                builder.push_text(Uuid::from_bytes(fixed(bytes)?).hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+            }
             Scalar::Vector { is_half, .. } => {
                 builder.push(super::vector::read(bytes, is_half).ok_or(Unfit::Malformed)?)
             }
@@ -279,12 +278,4 @@ fn texts(rows: &mut [Cells]) -> Result<Column<'static>, Unfit> {
     let buffers =
         Buffers { len: rows.len(), validity: validity.into(), offsets: offsets.into(), values: values.into() };
     Column::new(&Type::String, vec![buffers]).map_err(|_| Unfit::Malformed)
-}
-
-fn uuid_text(uuid: [u8; 16]) -> [u8; 36] {
-    let mut text = [b'-'; 36];
-    for (byte, at) in uuid.into_iter().zip([0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34]) {
-        [text[at], text[at + 1]] = [byte >> 4, byte & 15].map(|half| b"0123456789abcdef"[usize::from(half)]);
-    }
-    text
 }

@@ -230,6 +230,15 @@ pub(crate) struct DecodedRows {
     pub unreadable: Vec<(Rejection, Vec<u8>)>,
 }
 
+impl DecodedRows {
+    /// `all` still has the unreadable rows.
+    pub fn without(all: Batch, unreadable: Vec<(Rejection, Vec<u8>)>) -> Result<Self> {
+        let rejected: Vec<_> = unreadable.iter().map(|(rejection, _)| rejection.clone()).collect();
+        let batch = if rejected.is_empty() { all } else { all.take(&all.rows_except(&rejected))? };
+        Ok(Self { batch, unreadable })
+    }
+}
+
 /// Where and how rows are written.
 pub(crate) struct Target {
     /// Quoted, with its schema.

@@ -26,8 +26,13 @@ pub(crate) use ledger::PREFIX as OWN_PREFIX;
 use pool::Pool;
 
 /// A string in standard SQL, which is how every session reads it.
-pub(crate) fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+/// A name in standard SQL.
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 fn quoted(server: &dyn Server, table: &TableName) -> String {

@@ -19,6 +19,8 @@ pub(crate) use connector::Sqlite;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
+use crate::sql::identifier as quote;
+
 /// How long to wait for another program's lock.
 const BUSY: Duration = Duration::from_secs(30);
 
@@ -40,10 +42,6 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
 /// Makes a misspelt `"column"` an error. By default SQLite takes it for a string.
 fn refuse_quoted_strings(connection: &Connection) -> rusqlite::Result<()> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map(drop)
-}
-
-fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 fn quote_all<'a>(names: impl IntoIterator<Item = &'a String>) -> String {

@@ -11,7 +11,7 @@ use super::record::{StreamRecord, TableRecord};
 use super::repair::has_own_key;
 use super::shape::{Shape, Shaped};
 use super::table::Table;
-use crate::job::{Policy, public};
+use crate::job::{Policy, identity};
 use crate::plan::Programs;
 use crate::plan::targets::{Outline, Target, locate, refuse_collapsed};
 use crate::{Host, Job, State, Topic};
@@ -37,7 +37,7 @@ pub(super) struct Roster<'a> {
 /// The same for every run of a job, also if its state is lost, and for no other job.
 fn reader_name(job: &Job) -> String {
     let folder = job.state.as_ref().and_then(|folder| std::path::absolute(folder).ok());
-    let whole = format!("{folder:?} {} {}", job.name, public(&job.settings.sink.url));
+    let whole = format!("{folder:?} {} {}", job.name, identity(&job.settings.sink.url));
     let plain = job.name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' });
     format!("{}_{}", plain.take(24).collect::<String>(), &digest(whole.as_bytes())[..12])
 }

@@ -13,7 +13,7 @@ use super::repair::first_copy;
 use super::roster::Roster;
 use super::table::{Table, name_of};
 use crate::Topic;
-use crate::job::{Policy, SchemaChange, public};
+use crate::job::{Policy, SchemaChange, is_one_database};
 use crate::plan::targets::{check_patterns, locate, refuse_collapsed};
 
 /// The tables that the job names and the source has.
@@ -105,7 +105,7 @@ impl Roster<'_> {
         let place =
             |origin: Origin| locate(self.job, sink, &origin).map(|(target, outline)| (origin, target, outline.label));
         let found = found.into_iter().map(place).collect::<Result<Vec<_>>>()?;
-        let is_one_database = public(&source.url) == public(&sink.url);
+        let is_one_database = is_one_database(&source.url, &sink.url);
         let own: HashSet<_> = found.iter().filter(|_| is_one_database).map(|(.., label)| label).collect();
         let mut all = Listing { tables: IndexMap::new(), targets: HashMap::new() };
         for (origin, target, _) in &found {

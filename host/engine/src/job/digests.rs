@@ -4,7 +4,7 @@ use cofferdam_connectors::fence;
 use cofferdam_sandbox::digest;
 
 use super::tree::Tree;
-use super::{Job, JobSettings, NodeSettings, public};
+use super::{Job, JobSettings, NodeSettings, identity};
 
 impl Job {
     /// Changes when the job would write other rows for this table.
@@ -32,7 +32,7 @@ impl Job {
         let urls: Vec<_> = [&source.url, &sink.url]
             .into_iter()
             .chain(self.shards.iter().map(|shard| &shard.url))
-            .map(|url| public(url))
+            .map(|url| identity(url))
             .collect();
         let code = |path: &String| {
             fence::admit(&self.base.join(path), fence::Access::Content).ok()?;

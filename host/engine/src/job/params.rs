@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use jiff::civil::DateTime;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::redaction::{opens_secret_option, redact};
 use super::tree::{Content, Tree};
 use super::{connections, schedule, sql_literal};
 
@@ -114,9 +115,8 @@ impl Params {
         base: PathBuf,
         is_lenient: bool,
     ) -> Result<Self> {
-        let filled = |text: &String| {
-            Some(Filled { text: text.clone(), secret: connections::redact(text) != *text, names: HashSet::new() })
-        };
+        let filled =
+            |text: &String| Some(Filled { text: text.clone(), secret: redact(text) != *text, names: HashSet::new() });
         let values = given.iter().map(|(name, text)| (name.clone(), filled(text))).collect();
         let (given, used, credentials) = (given.keys().cloned().collect(), HashSet::new(), HashSet::new());
         let statements = [["source", "session"], ["sink", "pre_sql"], ["sink", "post_sql"]];
@@ -240,7 +240,7 @@ impl Params {
                 continue;
             };
             rest = after;
-            let login = out.text.split_once("://").map(|(_, login)| login).filter(|login| !login.contains(['/', '@']));
+            let login = out.text.split_once("://").map(|(_, it)| it).filter(|it| !it.contains(['/', '?', '@']));
             let text = match (syntax, login.filter(|_| rest.split('/').next().is_some_and(|host| host.contains('@')))) {
                 (Syntax::Sql, _) if self.may_escape && sql_literal::depends_on_escapes(&out.text, &value.text) => {
                     return Err(
@@ -250,6 +250,10 @@ impl Params {
                 (Syntax::Sql, _) => sql_literal::after(&out.text, &value.text)?,
                 (Syntax::Url | Syntax::Param, Some(login)) => {
                     self.credentials.extend(value.names.iter().filter(|_| login.contains(':')).cloned());
+                    utf8_percent_encode(&value.text, NON_ALPHANUMERIC).to_string()
+                }
+                (Syntax::Url | Syntax::Param, None) if opens_secret_option(&out.text) => {
+                    self.credentials.extend(value.names.iter().cloned());
                     utf8_percent_encode(&value.text, NON_ALPHANUMERIC).to_string()
                 }
                 _ => value.text,
@@ -266,7 +270,7 @@ impl Params {
             }
         }
         out.text.push_str(rest);
-        out.secret |= syntax == Syntax::Param && connections::redact(&out.text) != out.text;
+        out.secret |= syntax == Syntax::Param && redact(&out.text) != out.text;
         Ok(out)
     }
 

@@ -80,7 +80,7 @@ pub(crate) struct DirtySettings {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RetrySettings {
-    /// How often to try again without getting further. The default is 3, or 150 for a job that follows its source.
+    /// How often to try again without getting further. The default is 3. A job that follows its source tries a lost server 150 times, and a failed table 3 times.
     pub times: Option<u32>,
     /// How long to wait before each try. The default is 2s.
     interval: Option<Span>,

@@ -32,11 +32,15 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let span =
-            text.parse::<jiff::SignedDuration>().ok().filter(|span| span.is_positive() && span.as_hours() < 24 * 365);
-        span.map(|span| Self(span.unsigned_abs()))
-            .ok_or_else(|| format!("`{text}` is not a length of time; write it with a unit, such as 2s"))
+        let span = duration(&text).filter(|span| !span.is_zero() && *span < Duration::from_hours(24 * 365));
+        span.map(Self).ok_or_else(|| format!("`{text}` is not a length of time; write it with a unit, such as 2s"))
     }
+}
+
+/// `None` if it is negative, or has months or years, whose lengths vary.
+pub(crate) fn duration(text: &str) -> Option<Duration> {
+    let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    span.ok()?.try_into().ok()
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

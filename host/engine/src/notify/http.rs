@@ -2,11 +2,9 @@
 
 use std::io::Read;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use cofferdam_core::{Error, Result};
 use reqwest::blocking::{ClientBuilder, RequestBuilder};
-use reqwest::header::RETRY_AFTER;
 use reqwest::{Method, StatusCode, Url};
 
 use super::{TIMEOUT, Undelivered};
@@ -49,9 +47,9 @@ pub(super) fn send(request: RequestBuilder) -> Result<String, Undelivered> {
     })?;
     let status = reply.status();
     if !status.is_success() {
-        let asked = reply.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        let asked = cofferdam_models::http::retry_after(reply.headers());
         let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        let again_after = is_passing.then(|| Duration::from_secs(asked.unwrap_or(0)));
+        let again_after = is_passing.then(|| asked.unwrap_or_default());
         return Err(Undelivered { reason: format!("it answered {status}"), again_after });
     }
     let mut body = Vec::new();

@@ -44,15 +44,10 @@ impl Lookback {
         match ty {
             Type::Date | Type::Timestamp(_) | Type::TimestampTz(_) => {
                 let text = setting.unwrap_or("5m");
-                let in_days = jiff::SpanRelativeTo::days_are_24_hours();
-                let seconds = text
-                    .parse::<jiff::Span>()
-                    .and_then(|span| span.total((jiff::Unit::Second, in_days)))
-                    .ok()
-                    .or((text == "0").then_some(0.0));
-                seconds
-                    .filter(|seconds| *seconds >= 0.0)
-                    .map(|seconds| Self::Seconds(seconds.ceil() as i64))
+                crate::job::duration(text)
+                    .map(|span| span.as_secs_f64().ceil() as i64)
+                    .or((text == "0").then_some(0))
+                    .map(Self::Seconds)
                     .ok_or_else(|| format!("`{text}` is not a length of time, such as 10m"))
             }
             Type::Decimal { .. } => Self::parse(setting, &Type::Int64),

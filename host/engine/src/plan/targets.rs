@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use cofferdam_connectors::{
-    Connectors, Naming, SinkSettings, SourceTable, has_tables, index_name, is_remote, matches, naming, without_options,
+    Connectors, Naming, SinkSettings, SourceTable, has_tables, identifier, index_name, is_remote, matches, naming,
+    without_options,
 };
 use cofferdam_core::types::no_such;
 use cofferdam_core::{Error, Origin, Result, Sink};
 use indexmap::IndexMap;
 
 use crate::Job;
-use crate::job::public;
+use crate::job::{identity, public};
 
 /// One table or file that a job writes, and the tables whose rows it gets.
 pub(crate) struct Target {
@@ -95,7 +96,12 @@ pub(crate) fn targets(job: &Job, template: &SinkSettings, connectors: &mut Conne
     let mut groups: IndexMap<String, (Outline, Vec<SourceTable>)> = IndexMap::new();
     for table in tables {
         let (name, outline) = locate(job, template, &table.origin)?;
-        groups.entry(name).or_insert((outline, Vec::new())).1.push(table);
+        let (first, tables) = groups.entry(name).or_insert_with(|| (outline.clone(), Vec::new()));
+        if first.settings.url != outline.settings.url {
+            let error = Error::job(format!("{} would be written with two sets of url options", outline.label));
+            return Err(error.help("use `${table_name}` and its like only to say where rows go").at("url").at("sink"));
+        }
+        tables.push(table);
     }
     let target = |(name, (Outline { label, settings, .. }, tables)): (_, (_, Vec<_>))| {
         let sink = connectors.sink(&settings).map_err(|error| error.at("sink"))?;
@@ -107,7 +113,7 @@ pub(crate) fn targets(job: &Job, template: &SinkSettings, connectors: &mut Conne
 /// The target of one table, with its name in the run state.
 pub(crate) fn locate(job: &Job, template: &SinkSettings, origin: &Origin) -> Result<(String, Outline)> {
     let (url, table) = place(job, template, origin).map_err(|error| error.at("sink"))?;
-    let name = table.as_ref().map_or_else(|| public(&url), |table| format!("{} {table}", public(&url)));
+    let name = table.as_ref().map_or_else(|| identity(&url), |table| format!("{} {table}", identity(&url)));
     let (label, key) =
         (table.clone().unwrap_or_else(|| public(&url)), job.settings.of_table(origin, |it| it.key.clone()));
     let settings = SinkSettings {
@@ -159,7 +165,7 @@ fn place_as_written(job: &Job, sink: &SinkSettings, origin: &Origin) -> Result<(
     let in_path = |name: &str| {
         let name = if name.starts_with('.') { name.replace('.', "%2E") } else { name.to_owned() };
         let marks: &[char] = if is_remote(&sink.url) { &['/', '*', '?', '@'] } else { &['/', '*'] };
-        marks.iter().fold(name, |name, mark| name.replace(*mark, &format!("%{:02X}", *mark as u8)))
+        marks.iter().fold(name, |name, mark| name.replace(*mark, percent_encoding::percent_encode_byte(*mark as u8)))
     };
     if !has_tables(&sink.url) {
         return Ok((origin.fill(&sink.url, in_path).map_err(|error| error.at("url"))?, sink.table.clone()));
@@ -172,7 +178,7 @@ fn place_as_written(job: &Job, sink: &SinkSettings, origin: &Origin) -> Result<(
     };
     let has_schemas = naming(&sink.url) != Naming::Caseless;
     let whole = |name: String| {
-        if has_schemas && name.contains(['.', '"', '`']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
+        if has_schemas && name.contains(['.', '"', '`']) { identifier(&name) } else { name }
     };
     let table = match sink.table.as_deref() {
         Some(_) if sink.index.is_some() => return Err(Error::job("`index` takes the place of `table`").at("index")),

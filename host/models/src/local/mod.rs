@@ -230,5 +230,5 @@ fn digest(settings: &str, files: &[&PathBuf]) -> Result<String> {
         };
         read().context(|| format!("cannot read {}", path.display()))?;
     }
-    Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(hash.finalize()))
 }

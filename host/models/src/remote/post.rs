@@ -6,7 +6,6 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use cofferdam_core::{Error, Result};
 use reqwest::Url;
-use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -126,7 +125,7 @@ impl Remote {
         let (call, sent) = (self.meter.admit(request.tokens(), is_retry).await?, Instant::now());
         let exchange = async {
             let response = self.client.post(request.url()).json(body).send().await?;
-            let (status, wait) = (response.status().as_u16(), retry_after(response.headers()));
+            let (status, wait) = (response.status().as_u16(), http::retry_after(response.headers()));
             reqwest::Result::Ok((status, wait, http::body(response, MAX_REPLY_BYTES).await?))
         };
         let (status, wait, reply) = match exchange.await {
@@ -180,32 +179,5 @@ impl Remote {
     /// The error for a reply that claims success and does not hold what was asked for.
     pub(super) fn not_understood(&self, wanted: &str, reply: &[u8]) -> Error {
         Error::fatal(format!("the reply of {} does not hold {wanted}: {}", self.place(), self.quote(reply)))
-    }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    let seconds = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
-    seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
-        let date = jiff::fmt::rfc2822::parse(header("retry-after")?).ok()?.timestamp();
-        Some(Duration::from_secs((date.as_second() - jiff::Timestamp::now().as_second()).try_into().ok()?))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_is_read_as_milliseconds_seconds_or_a_date() {
-        let wait = |headers: &[(&'static str, &str)]| {
-            retry_after(&headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect())
-        };
-        assert_eq!(wait(&[("retry-after", "9"), ("retry-after-ms", "250")]), Some(Duration::from_millis(250)));
-        assert_eq!(wait(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
-        assert!(wait(&[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")]).unwrap() > LONGEST_WAIT);
-        for useless in ["-1", "NaN", "1e300", "soon", "Thu, 01 Jan 2015 00:00:00 GMT"] {
-            assert_eq!(wait(&[("retry-after", useless)]), None, "{useless}");
-        }
     }
 }

@@ -1,7 +1,5 @@
 //! Sorts rows into folders that are named as Hive names them.
 
-use std::fmt::Write;
-
 use cofferdam_core::{Batch, Error, Field, Rejection, Result, Type};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -23,7 +21,7 @@ pub(super) fn escape(text: &[u8]) -> String {
         if (c.is_alphanumeric() || "-_.".contains(c)) && !would_mislead {
             name.push(c);
         } else {
-            c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(name, "%{byte:02X}"));
+            name.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encoding::percent_encode_byte));
         }
     }
     name

@@ -113,7 +113,9 @@ pub(super) fn convert(array: &ArrayRef, ty: &Type) -> Converted {
             Arc::new(array.as_primitive::<Float16Type>().unary::<_, Float32Type>(|half| half.to_f32()))
         }
         (DataType::FixedSizeBinary(_), DataType::Utf8) => {
-            Arc::new(array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid)).collect::<StringArray>())
+            let text = |bytes: &[u8]| uuid::Uuid::from_slice(bytes).map(|uuid| uuid.to_string());
+            let texts = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(text).transpose());
+            Arc::new(texts.collect::<Result<StringArray, _>>()?)
         }
         (DataType::FixedSizeBinary(_), _) => Arc::new(array.as_fixed_size_binary().iter().collect::<BinaryArray>()),
         (DataType::Date64, _) => {
@@ -147,12 +149,4 @@ pub(super) fn ticks(array: &ArrayRef) -> Result<Int64Array, Box<dyn std::error::
         DataType::Time32(_) => retag(array, DataType::Int32)?.as_primitive::<Int32Type>().unary(i64::from),
         _ => retag(array, DataType::Int64)?.as_primitive().clone(),
     })
-}
-
-fn uuid(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .enumerate()
-        .map(|(at, byte)| format!("{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" }))
-        .collect()
 }

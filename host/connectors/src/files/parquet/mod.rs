@@ -5,6 +5,7 @@ mod bounds;
 mod chunk;
 mod dictionary;
 mod group;
+mod int96;
 mod lane;
 mod page;
 mod plain;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Schema, TimeUnit};
-use cofferdam_core::types::{excerpt, flatten, unflatten};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{FieldRef, Schema, TimeUnit};
+use cofferdam_core::types::{flatten, unflatten};
 use cofferdam_core::{
-    Batch, Chunk, Context, Decoded, Error, ErrorKind, Field, Reader, Rejection, Result, Source, Split, Type, Unit,
+    Batch, Chunk, Context, Decoded, Error, ErrorKind, Field, Reader, Rejection, Result, Source, Split, Type,
     Unreadable, arrow_type, cast,
 };
 use parquet::arrow::ProjectionMask;
@@ -16,8 +16,9 @@ use parquet::basic::{ConvertedType, LogicalType};
 
 use super::group::{Columns, extent};
 use super::stored::Stored;
-use super::{TYPE_KEY, arrays};
+use super::{TYPE_KEY, arrays, int96};
 use crate::SourceSettings;
+use crate::files::hint::types_setting;
 use crate::files::input::InputFile;
 use crate::settings::allow_only;
 
@@ -37,9 +38,8 @@ struct Opened {
     metadata: ArrowReaderMetadata,
     /// The types in which the columns are decoded.
     stored: Vec<Field>,
-    /// The INT96 timestamps, and the file as it is when they are read in nanoseconds. Their range
-    /// needs microseconds and their precision nanoseconds, so they are read both ways.
-    int96: (Vec<usize>, ArrowReaderMetadata),
+    /// The columns with INT96 timestamps, each with its type when those are read in nanoseconds, and the file as it is then.
+    int96: (Vec<(usize, Type)>, ArrowReaderMetadata),
 }
 
 pub(in crate::files) fn source(
@@ -69,25 +69,20 @@ impl Opened {
         let bytes = Stored::of(file)?;
         let natural =
             ArrowReaderMetadata::load(&bytes.footer(&file.name)?, ArrowReaderOptions::new()).context(cannot_read)?;
-        let (mut hints, mut stored, mut int96) = (Vec::new(), Vec::new(), Vec::new());
-        for (field, node) in natural.schema().fields().iter().zip(natural.parquet_schema().root_schema().get_fields()) {
-            let mut hint = arrays::plain(field);
-            if node.is_primitive()
-                && node.get_physical_type() == parquet::basic::Type::INT96
-                && let DataType::Timestamp(_, zone) = hint.data_type()
-            {
-                int96.push(hints.len());
-                hint =
-                    Arc::new((*hint).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())));
-            }
+        let (plain, schema) =
+            (Vec::from_iter(natural.schema().fields().iter().map(arrays::plain)), natural.parquet_schema());
+        let [hints, in_nanos] =
+            [TimeUnit::Microsecond, TimeUnit::Nanosecond].map(|unit| int96::read_in(unit, &plain, schema));
+        let mut stored = Vec::new();
+        for (field, node) in hints.iter().zip(schema.root_schema().get_fields()) {
             let is_uuid = node.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid);
-            let ty = arrays::column_type(hint.data_type()).map(|ty| if is_uuid { Type::String } else { ty });
+            let ty = arrays::column_type(field.data_type()).map(|ty| if is_uuid { Type::String } else { ty });
             let ty = ty.ok_or_else(|| {
                 Error::job(format!(
                     "{}: the type of column `{}`, {}, is not supported",
                     file.name,
                     field.name(),
-                    hint.data_type()
+                    field.data_type()
                 ))
             })?;
             let is_json = node.get_basic_info().converted_type() == ConvertedType::JSON;
@@ -95,16 +90,15 @@ impl Opened {
                 field.metadata().get(TYPE_KEY).and_then(|name| name.parse().ok()).or(is_json.then_some(Type::Json));
             let ty = named.filter(|named| arrow_type(named) == arrow_type(&ty)).unwrap_or(ty);
             stored.push(Field { name: field.name().clone(), ty, nullable: field.is_nullable() });
-            hints.push(hint);
         }
         unflatten(flatten(&stored)).context(cannot_read)?;
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(hints)));
-        let metadata = ArrowReaderMetadata::try_new(natural.metadata().clone(), options).context(cannot_read)?;
-        let in_nanos = ArrowReaderMetadata::try_new(
-            natural.metadata().clone(),
-            ArrowReaderOptions::new().with_skip_arrow_metadata(true),
-        )
-        .context(cannot_read)?;
+        let int96 = (0..hints.len()).filter(|at| hints[*at] != in_nanos[*at]);
+        let int96 = int96.filter_map(|at| Some((at, arrays::column_type(in_nanos[at].data_type())?))).collect();
+        let read_as = |hints: Vec<FieldRef>| {
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(hints)));
+            ArrowReaderMetadata::try_new(natural.metadata().clone(), options).context(cannot_read)
+        };
+        let (metadata, in_nanos) = (read_as(hints)?, read_as(in_nanos)?);
         Ok(Self { name: file.name.clone(), bytes, metadata, stored, int96: (int96, in_nanos) })
     }
 
@@ -205,7 +199,7 @@ impl GroupReader {
         let mut all = open(metadata, ProjectionMask::all())?;
         all.unpack_first_pages(self.lanes).context(cannot_read)?;
         let rows = all.rows_in(bytes);
-        let only_int96 = ProjectionMask::roots(metadata.parquet_schema(), int96.iter().copied());
+        let only_int96 = ProjectionMask::roots(metadata.parquet_schema(), int96.iter().map(|(at, _)| *at));
         let nanos = (!int96.is_empty()).then(|| open(in_nanos, only_int96)?.into_batches(rows).context(cannot_read));
         Ok(Group {
             batches: all.into_batches(rows).context(cannot_read)?,
@@ -259,14 +253,27 @@ fn decode(
         |(array, field): (&ArrayRef, &Field)| arrays::convert(array, &field.ty).context(|| in_column(&field.name));
     let mut found =
         Batch { rows: raw.num_rows(), columns: raw.columns().iter().zip(&stored).map(convert).collect::<Result<_>>()? };
-    for (at, nanos) in file.int96.0.iter().zip(nanos.iter().flat_map(|nanos| nanos.columns())) {
-        let name = stored[*at].name.clone();
-        let wanted = &fields[Field::find(fields, &name).context(|| in_column(&name))?].ty;
-        let in_nanos = matches!(wanted, Type::Timestamp(Unit::Nanos) | Type::TimestampTz(Unit::Nanos));
-        check_int96(&name, &found.columns[*at], nanos, in_nanos, &mut rejected).context(|| in_column(&name))?;
+    for ((at, finer), nanos) in file.int96.0.iter().zip(nanos.iter().flat_map(|nanos| nanos.columns())) {
+        let Field { name, ty, .. } = &file.stored[*at];
+        let wanted = &fields[Field::find(fields, name).context(|| in_column(name))?].ty;
+        let in_nanos = wanted != ty && int96::has_nanos(wanted);
+        let reason = || match in_nanos {
+            true => format!("column `{name}`: it lies outside the years 1678 to 2261, which nanoseconds cover"),
+            false => format!(
+                "column `{name}`: it has nanoseconds; to keep them, give the source {}",
+                types_setting(name, finer)
+            ),
+        };
+        let changed = int96::changes(raw.column(*at), nanos, in_nanos).context(|| in_column(name))?;
+        rejected.extend(
+            (0..)
+                .zip(changed)
+                .filter(|(_, is_changed)| *is_changed)
+                .map(|(row, _)| Rejection { row, reason: reason() }),
+        );
         if in_nanos {
             (found.columns[*at], stored[*at].ty) =
-                (arrays::convert(nanos, wanted).context(|| in_column(&name))?, wanted.clone());
+                (arrays::convert(nanos, finer).context(|| in_column(name))?, finer.clone());
         }
     }
     // What a file calls JSON is checked, by way of its text.
@@ -285,30 +292,4 @@ fn decode(
         reason: it.reason,
     });
     Ok(Decoded { batch, unreadable: unreadable.collect(), place: Box::new(move |row| place(kept[row])) })
-}
-
-/// Rejects the rows that the chosen unit would change. Nanoseconds wrap around outside their range.
-fn check_int96(
-    name: &str,
-    micros: &ArrayRef,
-    nanos: &ArrayRef,
-    in_nanos: bool,
-    rejected: &mut Vec<Rejection>,
-) -> Result<(), Box<dyn std::error::Error>> {
-    let (micros, nanos) = (arrays::ticks(micros)?, arrays::ticks(nanos)?);
-    for row in (0..micros.len()).filter(|row| micros.is_valid(*row)) {
-        let rest = nanos.value(row).wrapping_sub(micros.value(row).wrapping_mul(1000));
-        let why = match in_nanos {
-            true if micros.value(row).checked_mul(1000).and_then(|whole| whole.checked_add(rest)).is_none() => {
-                "it lies outside the years 1678 to 2261, which nanoseconds cover".into()
-            }
-            false if rest != 0 => format!(
-                "it has nanoseconds; to keep them, give the source `types: {{ {}: timestamp_ns }}`",
-                excerpt(name)
-            ),
-            _ => continue,
-        };
-        rejected.push(Rejection { row: row as u32, reason: format!("column `{name}`: {why}") });
-    }
-    Ok(())
 }

@@ -17,8 +17,8 @@ pub(in crate::files) struct Address {
 }
 
 /// A url without its options, and those with their `?`. Any other `?` is a glob's.
-pub(in crate::files) fn split_options(url: &str) -> (&str, &str) {
-    let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+pub fn split_options(url: &str) -> (&str, &str) {
+    let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'));
     let begins_options = |at: &usize| url[at + 1..].split_once('=').is_some_and(|(name, _)| is_name(name));
     url.split_at(url.match_indices('?').map(|(at, _)| at).find(begins_options).unwrap_or(url.len()))
 }

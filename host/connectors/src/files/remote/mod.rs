@@ -15,7 +15,8 @@ mod webhdfs;
 
 use std::sync::{Arc, OnceLock};
 
-pub(super) use address::{Address, split_options};
+pub(super) use address::Address;
+pub use address::split_options;
 use cofferdam_core::{Context, Error, Result};
 pub(super) use draft::RemoteTarget;
 pub(super) use fetch::Object;

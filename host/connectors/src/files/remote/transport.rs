@@ -22,17 +22,8 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(endpoint: &url::Url, tls: rustls::ClientConfig) -> cofferdam_core::Result<Self> {
-        // An object that is stored with `Content-Encoding: gzip` must arrive as it is.
-        let mut client = reqwest::Client::builder()
-            .user_agent(crate::http::USER_AGENT)
-            .tls_backend_preconfigured(tls)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_gzip()
-            .connect_timeout(Duration::from_secs(30))
-            .read_timeout(Duration::from_secs(300));
-        if crate::http::is_loopback(endpoint.host_str().unwrap_or_default().trim_matches(['[', ']'])) {
-            client = client.no_proxy();
-        }
+        let host = endpoint.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let client = crate::http::client(host, tls).read_timeout(crate::http::SILENCE);
         let plain_host = endpoint.host_str().filter(|_| endpoint.scheme() == "http").map(str::to_owned);
         Ok(Self { client: ReqwestTransport::new(client.build().context(|| "cannot set up HTTP")?), plain_host })
     }

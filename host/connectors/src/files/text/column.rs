@@ -7,6 +7,7 @@ use cofferdam_core::{Builder, Column, Field, Type, to_arrow};
 use super::block::Misfits;
 use super::guess::Guess;
 use super::sparse::spread;
+use crate::files::hint::types_setting;
 
 #[derive(Clone, Debug)]
 pub(super) struct TextColumn {
@@ -102,15 +103,4 @@ impl TextColumn {
         let (value, setting) = (excerpt(value), types_setting(name, &wider));
         format!("{value} does not fit {ty}, the type guessed from the first rows; set {setting}")
     }
-}
-
-/// The line of a job file that gives a column its type.
-pub(super) fn types_setting(name: &str, ty: &Type) -> String {
-    let scalar = |text: &str| {
-        let word =
-            text.starts_with(char::is_alphabetic) && text.chars().all(|part| part.is_alphanumeric() || part == '_');
-        let keyword = ["null", "true", "false"].contains(&text.to_lowercase().as_str());
-        if word && !keyword { text.to_owned() } else { serde_json::Value::from(text).to_string() }
-    };
-    format!("`types: {{ {}: {} }}`", scalar(name), scalar(&ty.to_string()))
 }

@@ -12,7 +12,6 @@ use mysql_common::io::ParseBuf;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::bytes::{take_array, take_number};
-use super::packed::uuid;
 
 /// Who numbers transactions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,8 +143,7 @@ impl fmt::Display for Gtids {
             match issuer {
                 Issuer::Domain(domain) => write!(f, "{domain}-{}", ranges.last().map_or(0, |range| *range.end()))?,
                 Issuer::Server(server, tag) => {
-                    let text = uuid(server.to_be_bytes());
-                    f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)?;
+                    write!(f, "{}", uuid::Uuid::from_u128(*server))?;
                     if !tag.is_empty() {
                         write!(f, ":{tag}")?;
                     }

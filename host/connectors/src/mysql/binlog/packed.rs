@@ -70,14 +70,6 @@ pub(super) fn date_and_clock(packed: u64) -> ((u16, u8, u8), i64) {
     (((months / 13) as u16, (months % 13) as u8, (packed >> 17 & 31) as u8), clock(packed & 0x1_FFFF))
 }
 
-pub(super) fn uuid(bytes: [u8; 16]) -> [u8; 36] {
-    let mut text = [b'-'; 36];
-    for (byte, at) in bytes.into_iter().zip([0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34]) {
-        [text[at], text[at + 1]] = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-    }
-    text
-}
-
 /// As MariaDB prints it, which shortens even a single zero and so differs from the standard.
 pub(super) fn write_inet6(bytes: [u8; 16], out: &mut Vec<u8>) {
     let words: [u64; 8] = std::array::from_fn(|at| big_endian(&bytes[2 * at..2 * at + 2]));

@@ -7,6 +7,7 @@ use cofferdam_core::types::Misfit;
 use cofferdam_core::{
     Batch, Builder, Column, Field, Image, Images, MAX_ROW_BYTES, Result, RowFormat, Type, Unit, Value, Wanted, to_arrow,
 };
+use uuid::Uuid;
 
 use super::bytes::{big_endian, inflate, little_endian, take_array, take_counted};
 use super::charset::Charset;
@@ -218,7 +219,9 @@ impl Stored {
                 }
             }
             (Spelling::Document, _) => document::print(bytes, out)?,
-            (Spelling::Uuid, _) => out.extend(packed::uuid(padded(bytes))),
+            (Spelling::Uuid, _) => out.extend(
+                Uuid::from_bytes(padded(bytes)).hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes(),
+            ),
             (Spelling::Inet4, _) => write!(out, "{}", Ipv4Addr::from(padded::<4>(bytes))).ok()?,
             (Spelling::Inet6, _) => packed::write_inet6(padded(bytes), out),
             _ => out.extend_from_slice(bytes),

@@ -1,12 +1,13 @@
 //! The text file, OSS, FTP and HDFS plugins.
 
+use cofferdam_connectors::{identifier, literal};
 use cofferdam_core::Result;
 use serde_json::{Map, Value, json};
 
 use super::java::strftime;
 use super::json::{Part, text};
 use super::storage::Storage;
-use super::{Translation, built_in, literal, quoted, set};
+use super::{Translation, built_in, set};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -117,7 +118,9 @@ impl Translation {
     fn typed(&mut self, name: &str, format: Format, column: &mut Part) -> Result<String> {
         column.value("name");
         let (given, is_text) = match (column.parsed::<usize>("index")?, column.value("value").map(text)) {
-            (Some(index), None) => (quoted(&format!("column_{}", index.saturating_add(1))), format != Format::Parquet),
+            (Some(index), None) => {
+                (identifier(&format!("column_{}", index.saturating_add(1))), format != Format::Parquet)
+            }
             (None, Some(value)) => (format!("{}::text", literal(&value)), true),
             _ => return Err(column.refuse("it needs either `index` or `value`")),
         };
@@ -212,7 +215,7 @@ impl Translation {
                 "timestamp" => None,
                 _ => return Err(column.unsupported("type", &ty)),
             };
-            casts.extend(cast.map(|cast| (own.clone(), Value::from(format!("{}::{cast}", quoted(&own))))));
+            casts.extend(cast.map(|cast| (own.clone(), Value::from(format!("{}::{cast}", identifier(&own))))));
             names.push(column.required("name")?);
             column.finish()?;
         }

@@ -91,10 +91,16 @@ fn set(section: &mut Map<String, Value>, more: Value) {
 /// Percent-encodes all of a text but its `${…}`, whose values are encoded as they are filled in.
 fn encoded(text: &str) -> String {
     let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-    match text.replace("$${", "${") {
-        _ if text.starts_with("${") && text.ends_with('}') => text.to_owned(),
-        plain => encode(&plain),
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        let (written, after) = match (before.strip_suffix('$'), after.split_once('}')) {
+            (None, Some((name, after))) => (format!("{}${{{name}}}", encode(before)), after),
+            (escaped, _) => (encode(&format!("{}${{", escaped.unwrap_or(before))), after),
+        };
+        out += &written;
+        rest = after;
     }
+    out + &encode(rest)
 }
 
 fn login(user: Option<String>, password: Option<String>) -> String {
@@ -116,14 +122,6 @@ fn built_in(text: &str) -> Option<&'static str> {
         "FILE_PATH" => "${source_file_path}",
         _ => return None,
     })
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 impl Translation {
@@ -288,5 +286,13 @@ impl Translation {
                 json!({ "names_in_order": names })
             },
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_login_is_encoded_around_its_references() {
+        assert_eq!(super::encoded("a@${env:STAGE}/${b}$${c}${"), "a%40${env:STAGE}%2F${b}%24%7Bc%7D%24%7B");
     }
 }

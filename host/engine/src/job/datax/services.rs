@@ -1,10 +1,11 @@
 //! The writers for Elasticsearch, Alibaba Cloud OpenSearch and MaxCompute.
 
+use cofferdam_connectors::{identifier, literal};
 use cofferdam_core::Result;
 use serde_json::{Map, Value, json};
 
 use super::json::Part;
-use super::{Translation, encoded, literal, login, quoted, set};
+use super::{Translation, encoded, login, set};
 
 /// `scheme+https://LOGIN@HOST` for an endpoint such as `https://HOST`.
 fn url(scheme: &str, endpoint: &str, login: &str) -> String {
@@ -78,7 +79,7 @@ impl Translation {
                 self.rewrite(&name, &format!("text.split({})", json!(splitter)), Some("list<string>"));
             } else if ["nested", "object", "geo_shape"].contains(&&*ty) {
                 let name = self.column(at, &own)?;
-                self.transforms.push(json!({ "set": { &name: format!("{}::json", quoted(&name)) } }));
+                self.transforms.push(json!({ "set": { &name: format!("{}::json", identifier(&name)) } }));
             }
             own.finish()?;
             if ty == "id" {
@@ -107,7 +108,7 @@ impl Translation {
         } else if !joined.is_empty() {
             let parts = joined
                 .iter()
-                .map(|at| Ok(format!("{}::text", quoted(&self.column(*at, part)?))))
+                .map(|at| Ok(format!("{}::text", identifier(&self.column(*at, part)?))))
                 .collect::<Result<Vec<_>>>()?;
             let dropped = ids.iter().map(|at| self.column(*at, part)).collect::<Result<Vec<_>>>()?;
             self.transforms.push(json!({ "set": { "_id": parts.join(&format!(" || {} || ", literal(&between))) } }));

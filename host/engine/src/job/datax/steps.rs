@@ -1,10 +1,11 @@
 //! DataX's transformers, and the steps of DataWorks.
 
+use cofferdam_connectors::{identifier, literal};
 use cofferdam_core::Result;
 use serde_json::{Map, json};
 
 use super::json::{Part, text};
-use super::{Translation, literal, quoted, set};
+use super::{Translation, set};
 
 impl Translation {
     pub(super) fn step(&mut self, kind: &str, part: &mut Part) -> Result<()> {
@@ -41,11 +42,11 @@ impl Translation {
             ("dx_pad", [side @ ("l" | "r" | "L" | "R"), length, fill]) if !fill.is_empty() => {
                 let (pad, length) =
                     (if side.eq_ignore_ascii_case("l") { "padStart" } else { "padEnd" }, count(length)?);
-                self.transforms.push(json!({ "set": { &name: format!("coalesce({}::text, '')", quoted(&name)) } }));
+                self.transforms.push(json!({ "set": { &name: format!("coalesce({}::text, '')", identifier(&name)) } }));
                 self.script(&name, &format!("text.{pad}({length}, {}).slice(0, {length})", json!(fill)), None);
             }
             ("dx_digest", [hash, case]) => {
-                let value = format!("coalesce({}::text, '')", quoted(&name));
+                let value = format!("coalesce({}::text, '')", identifier(&name));
                 let digest = match *hash {
                     "md5" => format!("md5({value})"),
                     // DataX takes any other spelling of the two names for SHA-1.
@@ -72,7 +73,7 @@ impl Translation {
 
     /// Gives a column, unless it is NULL, the value of a JavaScript expression of its `text`.
     pub(super) fn rewrite(&mut self, name: &str, expression: &str, ty: Option<&str>) {
-        self.transforms.push(json!({ "set": { name: format!("{}::text", quoted(name)) } }));
+        self.transforms.push(json!({ "set": { name: format!("{}::text", identifier(name)) } }));
         self.script(name, expression, ty);
     }
 
@@ -89,7 +90,7 @@ impl Translation {
 
     /// The condition of the rows that `dx_filter` does not drop.
     fn kept(&self, name: &str, operator: &str, value: &str) -> Option<String> {
-        let (column, zone) = (quoted(name), self.mapping["time_zone"].as_str()?);
+        let (column, zone) = (identifier(name), self.mapping["time_zone"].as_str()?);
         let like = format!("{column}::text ~ {}", literal(&format!("^(?:{value})$")));
         let compared = match self.times.iter().any(|time| time == name) {
             true if zone.starts_with(['+', '-']) => {

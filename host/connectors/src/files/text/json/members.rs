@@ -9,7 +9,7 @@ use cofferdam_core::Type;
 use cofferdam_core::types::{excerpt, json_members, write_json_string};
 
 use super::framing::{Strings, brackets};
-use crate::files::text::column::types_setting;
+use crate::files::hint::types_setting;
 use crate::files::text::guess::Guess;
 use crate::files::text::simd::{Simd, window};
 use crate::files::text::source::Table;
