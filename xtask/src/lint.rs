@@ -10,7 +10,7 @@ use crate::{cargo, root, run};
 
 pub fn all() -> Result<()> {
     let tools = Tools::install()?;
-    for (workspace, features) in [(".", crate::ALL_FEATURES), ("fuzz", ""), ("bench/peers", "")] {
+    for (workspace, features) in [(".", crate::ALL_FEATURES), ("bench/peers", "")] {
         let folder = root().join(workspace);
         run(cargo().current_dir(&folder).args(["fmt", "--all", "--check"]))?;
         run(cargo()
