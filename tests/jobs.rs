@@ -78,6 +78,19 @@ fn a_parameter_is_always_a_value() {
 }
 
 #[test]
+fn a_parameter_that_must_be_given_may_not_be_empty() {
+    let project = people();
+    let run = |declared: &str, param: &[&str]| {
+        project.write("job.yaml", format!("params:\n  who: {declared}\n{}", job("  - filter: name = '${who}'")));
+        project.cofferdam(&[&["run", "job.yaml"], param].concat())
+    };
+    run("", &[]).exits(2, &["`who` has no value"]);
+    run("", &["-p", "who="]).exits(2, &["`who` must be given, and is empty", "job.yaml:2"]);
+    assert_eq!(run("", &["-p", "who=Ann"]).succeeds().stdout, "id,name,amount\n1,Ann,1.10\n");
+    assert_eq!(run("''", &["-p", "who="]).succeeds().stdout, "id,name,amount\n");
+}
+
+#[test]
 fn paths_start_at_the_job_file() {
     let project = Project::new();
     project

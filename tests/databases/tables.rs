@@ -103,7 +103,7 @@ fn no_password_reaches_a_message_or_the_state() {
             let rest = format!("params: {{ given: }}\nlog: debug\ntransforms: [set: {{ v: {value} }}]");
             project
                 .write("job.yaml", job(&url(password), &format!("table: {table}"), &url(password), "table: b", &rest));
-            let given = format!("given={}", if password == "${given}" { PASSWORD } else { "" });
+            let given = format!("given={}", if password == "${given}" { PASSWORD } else { "unused" });
             let outcome =
                 Outcome::of(project.command(&["run", "job.yaml", "--json", "-p", &given]).env("PASSWORD", PASSWORD));
             assert_eq!(outcome.code == 0, (table, value) == ("a", "1") && password != "wrongZq9", "{outcome:?}");

@@ -136,6 +136,13 @@ impl Params {
         };
         for (name, value) in tree.get("params").map_or(&[][..], Tree::entries) {
             params.used.insert(name.clone());
+            // An unset shell variable gives an empty value, and a mask that is salted with it can be guessed.
+            if matches!(value.content, Content::Null)
+                && matches!(params.values.get(name), Some(Some(given)) if given.text.is_empty())
+            {
+                let error = Error::job(format!("the parameter `{name}` must be given, and is empty"));
+                return Err(error.help(format!("to allow that, declare it as `{name}: ''`")).at(name).at("params"));
+            }
             if !params.values.contains_key(name) {
                 let filled = match &value.content {
                     Content::Null => Ok(None),
