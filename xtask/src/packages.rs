@@ -1,6 +1,6 @@
 //! Checks that each crate compiles from its package alone.
 //!
-//! `cargo package` verifies by building all dependencies anew for each crate. Here the packages
+//! `cargo package` verifies by building the dependencies anew, which takes minutes. Here the packages
 //! become one workspace with the real one's lock file and profiles, which reuses what `lint` has checked.
 
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ pub fn check() -> Result<()> {
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    let package = ["package", "--quiet", "--workspace", "--allow-dirty", "--no-verify", "--exclude-lockfile"];
+    let package = ["package", "--quiet", "--workspace", "--allow-dirty", "--no-verify"];
     run(cargo().args(package).arg("--target-dir").arg(&folder))?;
 
     let mut manifest = String::from("[workspace]\nresolver = \"3\"\nmembers = [\"crates/*\"]\n\n[patch.crates-io]\n");
